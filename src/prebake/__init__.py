@@ -1,0 +1,1 @@
+"""Turn media datasets into training-ready features, once."""

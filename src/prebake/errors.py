@@ -1,0 +1,26 @@
+"""The three ways that things go wrong: one needs a person, one needs a retry, one costs a sample."""
+
+from dataclasses import dataclass
+
+EXIT_TERMINAL = 65
+EXIT_TRANSIENT = 75
+
+
+class TerminalError(Exception):
+    """The recipe or the data needs a person. The message names the file, the cause and the next step."""
+
+
+class TransientError(Exception):
+    """The same command may work later."""
+
+
+@dataclass
+class Reject(Exception):
+    """Why one sample has no row. Raised where it is found, and a plain value from there on.
+
+    `reason` is a stable code. One raised by a feature is cached with the bytes that caused it,
+    so its `detail` must not name a file.
+    """
+
+    reason: str
+    detail: str

@@ -1,0 +1,47 @@
+"""The base of every section of a recipe: strict keys, and paths relative to the recipe's file."""
+
+import difflib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+
+
+def suggest(found: str, allowed: Iterable[str]) -> str:
+    """The end of a message about a name that is not among `allowed`."""
+    names = sorted(allowed)
+    nearest = difflib.get_close_matches(found.lower(), names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(names)}."
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+        # A key with nothing after it reads as if it were left out.
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def beside_recipe(path: str | Path, info: ValidationInfo) -> Path:
+    folder = (info.context or {}).get("folder", Path.cwd())
+    return Path(os.path.abspath(folder / os.path.expanduser(path)))
+
+
+def _typed_path(value: Any) -> Any:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    if isinstance(value, str) and (not value.strip() or "\0" in value):
+        raise ValueError(f"{value!r} is not a path")
+    return value.replace("\\", "/") if isinstance(value, str) else value
+
+
+RecipePath = Annotated[Path, BeforeValidator(_typed_path), AfterValidator(beside_recipe)]

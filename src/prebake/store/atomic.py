@@ -1,0 +1,92 @@
+"""Every write goes through here: made aside, synced, then moved into place. A crash leaves no half file."""
+
+import errno
+import fcntl
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def write_bytes(path: Path, data: bytes | memoryview) -> None:
+    with _replacing(path) as draft:
+        draft.write_bytes(data)
+        _sync(draft)
+
+
+def link_or_copy(source: Path, path: Path) -> None:
+    with _replacing(path) as draft:
+        try:
+            os.link(source.resolve(), draft)
+        except OSError:  # another file system, or one with no hard links
+            shutil.copyfile(source, draft)
+        _sync(draft)
+
+
+def point_link(path: Path, target: str) -> None:
+    with _replacing(path) as draft:
+        draft.symlink_to(target)
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """Yield a draft that becomes `folder` whole. Of two builders, the first to finish wins."""
+    draft = _draft_of(folder)
+    draft.mkdir()
+    try:
+        yield draft
+        try:
+            draft.rename(folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+        _sync(folder.parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def set_aside(path: Path) -> None:
+    """Hide a damaged file or folder from readers, and keep it for a person to look at."""
+    path.rename(_draft_of(path).with_suffix(".damaged"))
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold an exclusive lock, which the system frees if the process dies."""
+    make_folder(path.parent)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync(folder.parent)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    draft = _draft_of(path)
+    try:
+        yield draft
+        draft.replace(path)
+        _sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_of(path: Path) -> Path:
+    make_folder(path.parent)
+    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(6)}.tmp")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,98 @@
+"""The two kinds of stored file, JSON documents and Parquet tables, and the version that each carries."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel, ConfigDict
+
+from prebake.errors import TerminalError
+from prebake.store import atomic
+
+FORMAT_VERSION = 1
+ROW_GROUP_BYTES = 1 << 20  # small, so that reading one row decodes few others
+_VERSION_KEY = b"prebake.format"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Document(Record):
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.parse(path.read_bytes(), str(path))
+
+    @classmethod
+    def parse(cls, data: bytes, where: str) -> Self:
+        try:
+            fields = json.loads(data)
+            _check_version(fields["format_version"], where)
+            return cls.model_validate(fields)
+        except (ValueError, KeyError, TypeError):
+            raise TerminalError(
+                f"{where} is damaged, or prebake did not write it. Restore it from a copy, or use another folder."
+            ) from None
+
+    def write(self, path: Path) -> None:
+        atomic.write_bytes(path, json.dumps(self.model_dump(mode="json"), indent=2).encode() + b"\n")
+
+
+def _check_version(version: int, where: str) -> None:
+    if version > FORMAT_VERSION:
+        raise TerminalError(
+            f"{where} has format version {version}, and this prebake knows up to {FORMAT_VERSION}. Upgrade prebake."
+        )
+
+
+def cut_by_size(sizes: Sequence[float], limit: float) -> Iterator[slice]:
+    """Consecutive runs of at most `limit` each. An item over the limit is a run of its own."""
+    start, total = 0, 0.0
+    for position, size in enumerate(sizes):
+        if total + size > limit and position > start:
+            yield slice(start, position)
+            start, total = position, 0.0
+        total += size
+    if start < len(sizes):
+        yield slice(start, len(sizes))
+
+
+def to_parquet(table: pa.Table, row_bytes: Sequence[int] | None = None) -> memoryview:
+    """Given each row's size, row groups are cut by bytes."""
+    schema = table.schema.with_metadata({**(table.schema.metadata or {}), _VERSION_KEY: str(FORMAT_VERSION)})
+    sink = pa.BufferOutputStream()
+    options: dict[str, Any] = {
+        "compression": "zstd",
+        "write_page_checksum": True,
+        "write_page_index": True,
+        "use_content_defined_chunking": True,
+    }
+    with pq.ParquetWriter(sink, schema, **options) as writer:
+        for rows in cut_by_size(row_bytes, ROW_GROUP_BYTES) if row_bytes else [slice(None)]:
+            writer.write_table(table[rows])
+    return memoryview(sink.getvalue())
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    atomic.write_bytes(path, to_parquet(table))
+
+
+def open_table(path: Path) -> pq.ParquetFile:
+    file = pq.ParquetFile(path, page_checksum_verification=True)
+    _check_version(int((file.metadata.metadata or {}).get(_VERSION_KEY, 0)), str(path))
+    return file
+
+
+def read_table(path: Path) -> pa.Table:
+    with open_table(path) as file:
+        return file.read().replace_schema_metadata(None)
+
+
+def is_damage(error: Exception) -> bool:
+    """pyarrow reports bad bytes as an OSError too, but without the number that a real I/O error has."""
+    return isinstance(error, pa.ArrowInvalid) or (isinstance(error, OSError) and error.errno is None)

@@ -1,0 +1,124 @@
+"""A release: Parquet parts, a card, the rejects, and `release.json`, which accounts for them all."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from prebake.errors import TerminalError
+from prebake.store.digests import Digest, digest_of_file
+from prebake.store.formats import Document, Record, open_table
+
+RELEASE_FILE = "release.json"
+CARD_FILE = "README.md"
+REJECTS_FILE = "rejects.parquet"
+
+
+class StoredFile(Record):
+    path: Annotated[str, Field(pattern=r"^(data/)?\w[\w.-]*$")]  # so that it cannot leave the release
+    size: int
+    sha256: Digest
+
+
+class Part(StoredFile):
+    split: str
+    rows: int
+
+
+class SourceRecord(Record):
+    name: str
+    origin: str  # a Hub id or a base name: a release holds no local path
+    revision: str | None = None
+    layout: str
+    samples: int
+    skipped: dict[str, int]  # by cause
+    rows: int = 0
+    seconds: float = 0
+
+    @property
+    def rejected(self) -> int:
+        return self.samples - self.rows
+
+
+class FeatureRecord(Record):
+    name: str  # its prefix and kind
+    kind: str
+    prefix: str
+    fingerprint: Digest
+    model: str | None
+    revision: str | None
+    pin: str | None  # `<model>@<branch or tag>`, which stays at `revision` until the user moves it
+    columns: dict[str, str]  # name in the release, and meaning
+    facts: dict[str, Any]
+
+
+class Release(Document):
+    id: Annotated[str, Field(pattern=r"^\d+-[0-9a-f]+$")]
+    recipe: str
+    sequence: int
+    content: Digest  # of the rows and rejects, however they are cut into parts
+    created: str
+    preview: bool
+    sources: list[SourceRecord]
+    features: list[FeatureRecord]
+    reject_reasons: dict[str, int]
+    parts: list[Part]
+    other_files: list[StoredFile]
+
+    @property
+    def files(self) -> list[StoredFile]:
+        """All but `release.json` itself."""
+        return [*self.parts, *self.other_files]
+
+    @property
+    def samples(self) -> int:
+        return sum(source.samples for source in self.sources)
+
+    @property
+    def rows(self) -> int:
+        return sum(source.rows for source in self.sources)
+
+    @property
+    def skipped(self) -> int:
+        return sum(sum(source.skipped.values()) for source in self.sources)
+
+
+def read_release(folder: Path) -> Release:
+    if not (folder / RELEASE_FILE).is_file():
+        hint = f"Try {folder / 'latest'}." if (folder / "latest").exists() else "Give a destination's `latest`."
+        raise TerminalError(f"{folder} is not a release: it has no {RELEASE_FILE}. {hint}")
+    return Release.read(folder / RELEASE_FILE)
+
+
+def is_present(folder: Path, file: StoredFile) -> bool:
+    """A quick look, which reads no bytes."""
+    return (folder / file.path).is_file() and (folder / file.path).stat().st_size == file.size
+
+
+def verify_release(folder: Path) -> Release:
+    folder = folder.resolve()  # stay on one release while `latest` moves
+    release = read_release(folder)
+    if faults := list(_faults(folder, release)):
+        raise TerminalError(
+            "\n  ".join([f"{folder} is not whole:", *faults])
+            + "\nDelete the damaged files and run the recipe again: it rebuilds them from the cache."
+        )
+    return release
+
+
+def _faults(folder: Path, release: Release) -> Iterator[str]:
+    rows = {part.path: part.rows for part in release.parts} | {REJECTS_FILE: release.samples - release.rows}
+    listed = {file.path for file in release.files}
+    for file in release.files:
+        path = folder / file.path
+        if not path.is_file():
+            yield f"{file.path} is missing"
+        elif digest_of_file(path) != file.sha256:
+            yield f"{file.path} does not match its checksum"
+        elif file.path in rows and (found := open_table(path).metadata.num_rows) != rows[file.path]:
+            yield f"{file.path} has {found} rows, not {rows[file.path]}"
+    present = {f"data/{path.name}" for path in folder.glob("data/*.parquet")} | {CARD_FILE, REJECTS_FILE}
+    yield from (f"{name} is not listed in {RELEASE_FILE}" for name in sorted(present - listed))
+    if (in_parts := sum(part.rows for part in release.parts)) != release.rows:
+        yield f"the parts have {in_parts} rows, and the sources account for {release.rows}"

@@ -1,0 +1,129 @@
+"""A run's folder, through which the stages talk. Each stage writes its marker last."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from prebake.errors import Reject, TerminalError
+from prebake.store.digests import Digest
+from prebake.store.formats import Document, Record
+from prebake.store.release import FeatureRecord, Part, Release, SourceRecord
+
+
+class RunOptions(Record):
+    shards: int | None = None
+    limit: int | None = None
+    allow_shrink: bool = False
+    retry_rejects: bool = False
+    update_models: bool = False
+
+
+class FrozenRecipe(Document):
+    recipe: dict[str, Any]
+
+
+class ModelFiles(Record):
+    """The files that shape a model's output, where precompute can read them with no network."""
+
+    name: str
+    revision: str | None
+    folder: Path
+    files: list[str]
+
+
+class PlannedFeature(Record):
+    record: FeatureRecord
+    model: ModelFiles | None
+    family: str
+
+
+class Shard(Record):
+    number: int
+    feature: int
+    samples: int
+    seconds: float
+
+
+class Plan(Document):
+    options: RunOptions
+    pins: dict[str, str]  # `<model>@<branch or tag>` to commit, carried from run to run
+    sources: list[SourceRecord]
+    features: list[PlannedFeature]
+    shards: list[Shard]
+    previous: list[Release | None]  # what each destination held
+
+
+class ShardResult(Document):
+    """`rejects` are those that say nothing about the bytes, and so stay out of the cache."""
+
+    computed: int
+    rejects: dict[Digest, Reject]
+
+
+class Merged(Document):
+    computed: int
+
+
+class Published(Document):
+    destinations: list[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path  # <workspace>/runs/<recipe>/<sequence>
+
+    @property
+    def sequence(self) -> int:
+        return int(self.folder.name)
+
+    @property
+    def name(self) -> str:
+        return f"{self.folder.parent.name}/{self.folder.name}"
+
+    @cached_property
+    def plan(self) -> Plan:
+        if not self.plan_file.is_file():
+            raise TerminalError(f"{self.folder} is not a planned run. Give the `run` that `prebake download` printed.")
+        return Plan.read(self.plan_file)
+
+    @property
+    def recipe_file(self) -> Path:
+        return self.folder / "recipe.json"
+
+    @property
+    def manifest_file(self) -> Path:
+        return self.folder / "manifest.parquet"
+
+    @property
+    def metadata_file(self) -> Path:
+        return self.folder / "metadata.parquet"
+
+    @property
+    def plan_file(self) -> Path:
+        return self.folder / "plan.json"
+
+    def shard_file(self, number: int) -> Path:
+        return self.folder / "shards" / f"{number:04d}.parquet"
+
+    def shard_result_file(self, number: int) -> Path:
+        return self.folder / "shards" / f"{number:04d}.done.json"
+
+    @property
+    def rejects_file(self) -> Path:
+        return self.folder / "rejects.parquet"
+
+    @property
+    def release_folder(self) -> Path:
+        return self.folder / "release"
+
+    def part_keys_file(self, part: Part) -> Path:
+        return self.folder / "part-keys" / Path(part.path).name
+
+    @property
+    def merged_file(self) -> Path:
+        return self.folder / "merged.json"
+
+    @property
+    def published_file(self) -> Path:
+        return self.folder / "published.json"

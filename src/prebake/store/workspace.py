@@ -1,0 +1,69 @@
+"""The folder that every stage mounts: cache, models, remembered digests and runs."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from prebake.errors import TerminalError
+from prebake.store import atomic
+from prebake.store.cache import Cache
+from prebake.store.digests import Digest, digest_of_values
+from prebake.store.formats import Document
+from prebake.store.run import Run
+
+WORKSPACE_FILE = "prebake-workspace.json"
+
+
+def workspace_for(recipe_file: Path, chosen: Path | None = None) -> Path:
+    folder = chosen or os.environ.get("PREBAKE_WORKSPACE") or recipe_file.parent / ".prebake"
+    return Path(os.path.abspath(os.path.expanduser(folder)))
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def open(cls, root: Path) -> Self:
+        marker = root / WORKSPACE_FILE
+        try:
+            if marker.exists():
+                Document.read(marker)
+            else:
+                Document().write(marker)
+        except (PermissionError, FileExistsError, NotADirectoryError) as error:
+            raise TerminalError(
+                f"{root} cannot be the workspace: {error.strerror}. "
+                "Name a writable folder with --workspace or $PREBAKE_WORKSPACE."
+            ) from None
+        return cls(root)
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(run.folder.parents[2])
+
+    def cache(self, fingerprint: Digest) -> Cache:
+        return Cache(self.root / "cache" / fingerprint)
+
+    def model_folder(self, repo: str, revision: str) -> Path:
+        return self.root / "models" / repo.replace("/", "--") / revision
+
+    def digest_memory(self, folder: Path) -> Path:
+        return self.root / "digests" / f"{digest_of_values(str(folder))[:32]}.parquet"
+
+    def lock_file(self, recipe: str, purpose: str) -> Path:
+        return self.root / "runs" / recipe / f".{purpose}.lock"
+
+    def runs(self, recipe: str) -> Iterator[Run]:
+        """Newest first."""
+        folders = (path for path in (self.root / "runs" / recipe).glob("*") if path.name.isdecimal())
+        return map(Run, sorted(folders, key=lambda path: int(path.name), reverse=True))
+
+    def start_run(self, recipe: str, above: int) -> Run:
+        with atomic.locked(self.lock_file(recipe, "sequence")):
+            newest = next((run.sequence for run in self.runs(recipe)), 0)
+            run = Run(self.root / "runs" / recipe / f"{max(newest, above) + 1:06d}")
+            atomic.make_folder(run.folder)
+        return run

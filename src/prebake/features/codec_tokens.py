@@ -1,0 +1,61 @@
+"""`codec_tokens`: a neural codec's codes, one column for each codebook."""
+
+from typing import Any
+
+import pyarrow as pa
+from pydantic import Field
+
+from prebake.errors import TerminalError
+from prebake.features.base import Column, Encoder, Feature, Spec
+from prebake.features.codecs.config import read_codec_config
+from prebake.features.models import transformers_files
+from prebake.media.resample import RESAMPLER
+from prebake.store.run import ModelFiles
+
+NANO_CODEC = "nvidia/nemo-nano-codec-22khz-0.6kbps-12.5fps"
+
+
+class CodecTokens(Feature):
+    code_version = 1
+
+    model: str = Field(default=NANO_CODEC, min_length=1)
+    codebooks: int | None = Field(default=None, ge=1)
+
+    def model_files(self, names: list[str]) -> list[str]:
+        archives = [name for name in names if name.lower().endswith(".nemo")]
+        if len(archives) > 1:
+            raise TerminalError(
+                f"The model {self.model} holds {', '.join(archives)}. Give `model:` the path of one of them."
+            )
+        if files := archives or transformers_files(names):
+            return files
+        raise TerminalError(
+            f"The model {self.model} has neither a .nemo file nor a config.json with weights. "
+            f"Set `model:` to a codec such as kyutai/mimi or {NANO_CODEC}."
+        )
+
+    def describe(self, model: ModelFiles | None) -> Spec:
+        config = read_codec_config(model)
+        codebooks = self.codebooks or config.codebooks
+        if codebooks > config.codebooks:
+            raise TerminalError(
+                f"`codebooks: {codebooks}` is more than the {config.codebooks} that {self.model} has. Lower it."
+            )
+        stem = "nano_layer" if config.family == "nemo" else "layer"
+        layers = [
+            Column(f"{stem}_{number}", pa.list_(pa.int32()), f"Codebook {number}: one token for each frame")
+            for number in range(1, codebooks + 1)
+        ]
+        return Spec(
+            family=config.family,
+            modules=("torch", config.family),
+            columns=[*layers, Column("encoded_len", pa.int32(), "Frames in the clip")],
+            settings={"codebooks": codebooks, "resampler": RESAMPLER, "precision": "float32"},
+            facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop},
+        )
+
+    def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+        from prebake.features.codecs.encoder import TokenEncoder
+
+        layers = self.describe(model).schema.names[:-1]
+        return TokenEncoder(read_codec_config(model), layers, device)

@@ -1,0 +1,1 @@
+"""Adapters between `codec_tokens` and the codec libraries."""

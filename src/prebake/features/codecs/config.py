@@ -1,0 +1,62 @@
+"""What a codec's own files say about it, read without its library."""
+
+import json
+import math
+import tarfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+import yaml
+
+from prebake.errors import TerminalError
+from prebake.store.run import ModelFiles
+
+
+@dataclass(frozen=True)
+class CodecConfig:
+    family: Literal["nemo", "transformers"]
+    path: Path  # what the library loads
+    sample_rate: int
+    hop: int  # samples in a frame
+    codebooks: int
+
+
+def read_codec_config(model: ModelFiles | None) -> CodecConfig:
+    assert model is not None  # codec_tokens always names one
+    path = model.folder / model.files[0]
+    try:
+        return _read_mimi(path) if path.name == "config.json" else _read_nemo(path)
+    except (ValueError, LookupError, TypeError, AttributeError, EOFError, *_FORMAT_ERRORS) as error:
+        raise TerminalError(
+            f"{path} is damaged, or is not a codec's ({type(error).__name__}: {str(error).splitlines()[0]}). "
+            "Fetch it again, or correct `model:`."
+        ) from None
+
+
+_FORMAT_ERRORS = (tarfile.TarError, zlib.error, yaml.YAMLError)
+
+
+def _read_mimi(path: Path) -> CodecConfig:
+    config = json.loads(path.read_bytes())
+    if config.get("model_type") != "mimi":
+        raise TerminalError(
+            f"{path} describes a {config.get('model_type')!r} model, and codec_tokens serves Mimi and NeMo's "
+            "AudioCodecModel. Correct `model:`."
+        )
+    config |= config.get("encoder_config") or {}  # where newer transformers save these keys
+    hop = 2 * math.prod(config["upsampling_ratios"])  # the last convolution halves the rate again
+    return CodecConfig("transformers", path.parent, config["sampling_rate"], hop, config.get("num_quantizers", 32))
+
+
+def _read_nemo(path: Path) -> CodecConfig:
+    with tarfile.open(path) as archive:
+        member = next((each for each in archive if PurePosixPath(each.name).name == "model_config.yaml"), None)
+        if member is None or (file := archive.extractfile(member)) is None:
+            raise LookupError("no model_config.yaml inside")
+        config = yaml.safe_load(file)
+    config = config.get("model", config)
+    quantizer = config["vector_quantizer"]
+    codebooks = quantizer.get("num_codebooks") or quantizer.get("num_groups") or 1
+    return CodecConfig("nemo", path, int(config["sample_rate"]), int(config["samples_per_frame"]), int(codebooks))

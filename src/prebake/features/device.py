@@ -1,0 +1,52 @@
+"""The torch side that every model shares: which device, and how a batch gets there."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+
+from prebake.console import log
+from prebake.errors import TerminalError
+from prebake.media.audio import Samples
+from prebake.media.payload import Seconds
+
+GPU_BATCH_SECONDS = 200.0
+
+
+def choose_device(wanted: str) -> torch.device:
+    if wanted != "cpu" and torch.cuda.is_available():
+        # TF32 is on by default in convolutions, and its 10-bit mantissa changes tokens.
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_tf32 = False
+        log.info("Computing on %s", torch.cuda.get_device_name())
+        return torch.device("cuda")
+    if wanted == "cuda":
+        cause = "torch finds no CUDA device" if torch.version.cuda else f"torch {torch.__version__} has no CUDA"
+        raise TerminalError(
+            f"The recipe says `device: cuda`, but there is no GPU to use: {cause}. "
+            "Run it where there is one, or set `device: auto`."
+        )
+    log.info("Computing on the CPU")
+    return torch.device("cpu")
+
+
+def batch_seconds_for(device: torch.device) -> Seconds:
+    """On a CPU, one clip at a time is the fastest."""
+    return GPU_BATCH_SECONDS if device.type == "cuda" else 0.0
+
+
+def stack_on(device: torch.device, clips: Sequence[Samples], width: int) -> torch.Tensor:
+    """[B, width], zero-padded. Built in pinned memory for a GPU, so that the copy does not block."""
+    batch = torch.zeros(len(clips), width, pin_memory=device.type == "cuda")
+    for row, clip in zip(batch.numpy(), clips, strict=True):
+        row[: len(clip)] = clip
+    return batch.to(device, non_blocking=True)
+
+
+@contextmanager
+def inference() -> Iterator[None]:
+    try:
+        with torch.inference_mode():
+            yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(str(error)) from None

@@ -1,0 +1,82 @@
+"""What the stages need of a source."""
+
+from abc import abstractmethod
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from prebake.errors import Reject
+from prebake.media.payload import Seconds
+from prebake.options import Options
+from prebake.sources.location import Location
+from prebake.store.digests import Digest
+from prebake.store.workspace import Workspace
+
+DEFAULT_SPLIT = "train"
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """A sample's media: where it is, what it hashed to, and about how long it plays."""
+
+    location: Location
+    digest: Digest
+    seconds: Seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    key: str
+    content: Content | Reject
+    metadata: dict[str, Any]
+    split: str = DEFAULT_SPLIT
+
+
+@dataclass(frozen=True)
+class Listing:
+    origin: str  # shown in the card, so never a local path
+    layout: str
+    samples: list[Sample]
+    skipped: Counter[str] = field(default_factory=Counter)  # by cause
+    revision: str | None = None
+
+
+class Columns(Options):
+    """Which of a table's columns hold what."""
+
+    media: str | None = None
+    text: str | None = None
+    id: str | None = None
+
+
+class Source(Options):
+    name: str | None = Field(default=None, min_length=1)
+    columns: Columns = Columns()
+    constants: dict[str, Any] = {}
+
+    @field_validator("constants")
+    @classmethod
+    def _are_plain_values(cls, constants: dict[str, Any]) -> dict[str, Any]:
+        for name, value in constants.items():
+            if name == "id":
+                raise ValueError("`id` cannot be a constant, because each row has its own. Rename it.")
+            if not isinstance(value, str | int | float):
+                raise ValueError(f"{name} must be a text, a number, true or false.")
+        return constants
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What its samples' ids start with."""
+
+    @property
+    def local_paths(self) -> list[Path]:
+        """Folders that a container must mount to read it."""
+        return []
+
+    @abstractmethod
+    def scan(self, workspace: Workspace, limit: int | None) -> Listing:
+        """Its samples as they are now, in a stable order, with distinct keys. A preview reads only `limit`."""

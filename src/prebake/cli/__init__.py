@@ -1,0 +1,29 @@
+"""The command line: arguments in, summary out."""
+
+import signal
+import sys
+
+import typer
+
+from prebake.cli import releases, stages
+from prebake.console import show_messages
+from prebake.stages.worker import exit_with_parent
+
+app = typer.Typer(
+    help="Turn media datasets into training-ready features, once.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.callback()(show_messages)
+app.command()(stages.run)
+app.command()(releases.verify)
+for stage in (stages.download, stages.precompute, stages.merge, stages.publish):
+    app.command(rich_help_panel="Stages, as Airflow runs them")(stage)
+
+
+def main() -> None:
+    # Unwind on SIGTERM, so that a stopped stage commits what it has and never exits 0.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    exit_with_parent()
+    app(prog_name="prebake")

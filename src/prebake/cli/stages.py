@@ -1,0 +1,98 @@
+"""`prebake run`, and a command for each stage. A stage prints one JSON object on stdout."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from prebake.cli.reporting import reporting
+from prebake.stages.download import download as download_stage
+from prebake.stages.merge import merge as merge_stage
+from prebake.stages.pipeline import run_recipe
+from prebake.stages.publish import publish as publish_stage
+from prebake.stages.worker import precompute_in_worker
+from prebake.store.run import RunOptions
+from prebake.store.workspace import workspace_for
+
+RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A recipe file.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The run that download printed.")]
+WorkspaceFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Cache and runs. Default: $PREBAKE_WORKSPACE, else .prebake beside the recipe."),
+]
+Shards = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cut each feature's work into N shards.")]
+Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Preview N samples, and publish nothing.")]
+AllowShrink = Annotated[bool, typer.Option("--allow-shrink", help="Publish even if more than max_shrink is lost.")]
+RetryRejects = Annotated[bool, typer.Option("--retry-rejects", help="Try remembered rejects again.")]
+UpdateModels = Annotated[bool, typer.Option("--update-models", help="Move Hub models to their newest commit.")]
+
+
+def run(
+    recipe: RecipeFile,
+    workspace: WorkspaceFolder = None,
+    shards: Shards = None,
+    limit: Limit = None,
+    allow_shrink: AllowShrink = False,
+    retry_rejects: RetryRejects = False,
+    update_models: UpdateModels = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
+) -> None:
+    """Run a recipe's four stages here, without Airflow."""
+    options = RunOptions(
+        shards=shards,
+        limit=limit,
+        allow_shrink=allow_shrink,
+        retry_rejects=retry_rejects,
+        update_models=update_models,
+    )
+    with reporting():
+        summary = run_recipe(recipe, workspace_for(recipe, workspace), options)
+    print(json.dumps(asdict(summary)) if as_json else summary)
+
+
+def download(
+    recipe: RecipeFile,
+    workspace: WorkspaceFolder = None,
+    shards: Shards = None,
+    limit: Limit = None,
+    allow_shrink: AllowShrink = False,
+    retry_rejects: RetryRejects = False,
+    update_models: UpdateModels = False,
+) -> None:
+    """Start a run: pin the models, list the samples, and plan shards for what the cache lacks."""
+    options = RunOptions(
+        shards=shards,
+        limit=limit,
+        allow_shrink=allow_shrink,
+        retry_rejects=retry_rejects,
+        update_models=update_models,
+    )
+    with reporting(as_json=True):
+        started = download_stage(recipe, workspace_for(recipe, workspace), options)
+    print(json.dumps({"run": str(started.folder), "shards": [shard.number for shard in started.plan.shards]}))
+
+
+def precompute(
+    run: RunFolder,
+    shard: Annotated[list[int] | None, typer.Option(metavar="N", help="Only this shard; may be repeated.")] = None,
+) -> None:
+    """Encode a run's shards. A retry skips what is committed."""
+    with reporting(as_json=True):
+        computed = precompute_in_worker(run, shard or [])
+    print(json.dumps({"computed": computed}))
+
+
+def merge(run: RunFolder) -> None:
+    """Build the run's release from the cache, if it passes the guards."""
+    with reporting(as_json=True):
+        release = merge_stage(run)
+    print(json.dumps({"release": release.id, "rows": release.rows, "rejected": release.samples - release.rows}))
+
+
+def publish(run: RunFolder) -> None:
+    """Switch each destination to the run's release."""
+    with reporting(as_json=True):
+        summary = publish_stage(run)
+    print(json.dumps(asdict(summary)))

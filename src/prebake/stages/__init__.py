@@ -1,0 +1,1 @@
+"""download → precompute → merge → publish. Each can be killed, repeated, or run twice at once."""

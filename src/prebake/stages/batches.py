@@ -1,0 +1,65 @@
+"""Keeps a model fed: decoding runs ahead of it, and batches hold clips of like length."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from prebake.console import log
+from prebake.errors import Reject, TransientError
+from prebake.features.base import Encoder, Input
+from prebake.media.payload import Seconds
+from prebake.store.cache import Row
+from prebake.store.formats import cut_by_size
+
+# Sorting this many batches' worth at once keeps padding to a few percent.
+BATCHES_PER_WINDOW = 32
+MIN_WINDOW_SECONDS = 60
+MAX_WINDOW_SECONDS = 2 * 3600
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def decode_ahead(
+    tasks: Sequence[Task], seconds: Sequence[Seconds], decode: Callable[[Task], Result], budget: Seconds
+) -> Iterator[list[tuple[Task, Result]]]:
+    """Yield windows of decoded tasks. The next window is decoded while the caller works on this one."""
+    size = min(max(BATCHES_PER_WINDOW * budget, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS)
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "decode")
+    ready: list[tuple[Task, Future[Result]]] = []
+    try:
+        for window in [*cut_by_size(seconds, size), slice(0)]:
+            ahead = [(task, pool.submit(decode, task)) for task in tasks[window]]
+            yield [(task, future.result()) for task, future in ready]
+            ready = ahead
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Batcher:
+    """Encodes under a budget of padded seconds, which it lowers for good when memory runs out."""
+
+    def __init__(self, encoder: Encoder[Any], budget: Seconds) -> None:
+        self.encoder = encoder
+        self.budget = budget
+
+    def encode(self, inputs: Sequence[tuple[str, Input]]) -> Iterator[list[tuple[int, Row | Reject]]]:
+        """Take (name, input) pairs; yield each batch's results, with their positions in `inputs`."""
+        # Longest first, so that a budget that is too high shows at once.
+        waiting = sorted(range(len(inputs)), key=lambda position: -inputs[position][1].seconds)
+        while waiting:
+            name, longest = inputs[waiting[0]]
+            batch = waiting[: max(int(self.budget / longest.seconds + 1e-9), 1) if longest.seconds else 1]
+            try:
+                results = self.encoder.encode([inputs[position][1] for position in batch])
+            except MemoryError:
+                if len(batch) == 1:
+                    raise TransientError(
+                        f"Out of memory on {name} ({longest.seconds:.1f} s) alone. Free the device, or cut the clip."
+                    ) from None
+                self.budget = len(batch) // 2 * longest.seconds
+                log.warning("Out of memory on %d clips; batches now hold %.0f s.", len(batch), self.budget)
+                continue
+            del waiting[: len(batch)]
+            yield list(zip(batch, results, strict=True))

@@ -1,0 +1,40 @@
+"""What stops a bad night from replacing a good dataset."""
+
+from pathlib import Path
+
+from prebake.destinations import Destination
+from prebake.errors import TerminalError
+from prebake.recipe import Recipe
+from prebake.store.release import Release, SourceRecord
+
+
+def check_owner(recipe: Recipe, destination: Destination, current: Release | None) -> None:
+    if current and current.recipe != recipe.name:
+        raise TerminalError(
+            f"{destination.location} holds the dataset of the recipe {current.recipe!r}, not {recipe.name!r}. "
+            "Publish somewhere else, or give the recipe its old name back."
+        )
+
+
+def check_rejected(recipe: Recipe, sources: list[SourceRecord], rejects_file: Path) -> None:
+    for source in sources:
+        if source.rejected and (share := source.rejected / source.samples) > recipe.max_rejected:
+            raise TerminalError(
+                f"{source.rejected:,} of the {source.samples:,} samples of the source {source.name!r} were rejected "
+                f"({share:.1%}), and `max_rejected` is {recipe.max_rejected}. Nothing was published, and what was "
+                f"computed is kept. Mend the files listed in {rejects_file}, or raise `max_rejected`."
+            )
+
+
+def check_shrink(
+    recipe: Recipe, sources: list[SourceRecord], destination: Destination, current: Release | None
+) -> None:
+    rows = {source.name: source.rows for source in sources}
+    for before in current.sources if current else []:
+        now = rows.get(before.name, 0)
+        if before.rows and (share := (before.rows - now) / before.rows) > recipe.max_shrink:
+            raise TerminalError(
+                f"The source {before.name!r} would go from {before.rows:,} rows to {now:,} in {destination.location} "
+                f"({share:.1%} fewer), and `max_shrink` is {recipe.max_shrink}. Nothing was published. "
+                "If that is meant, run again with --allow-shrink (in Airflow, allow_shrink)."
+            )

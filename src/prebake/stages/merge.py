@@ -1,0 +1,83 @@
+"""Merge: account for every sample, apply the guards, and build the release."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+
+from prebake.console import count, log
+from prebake.errors import TerminalError
+from prebake.recipe import Recipe
+from prebake.stages.accounts import Accounts, settle_accounts
+from prebake.stages.card import render_card
+from prebake.stages.frozen import open_run
+from prebake.stages.guards import check_rejected, check_shrink
+from prebake.stages.parts import shape_key, write_parts
+from prebake.store import atomic
+from prebake.store.digests import digest_of_file, digest_of_values
+from prebake.store.formats import open_table, write_table
+from prebake.store.release import CARD_FILE, REJECTS_FILE, RELEASE_FILE, Release, StoredFile, read_release
+from prebake.store.run import Merged, Run
+
+REJECTS_SHOWN = 10
+
+
+def merge(run_folder: Path) -> Release:
+    run, recipe = open_run(run_folder)
+    if not run.merged_file.exists():
+        accounts = settle_accounts(run)
+        _report_rejects(run, accounts)
+        _apply_guards(run, recipe, accounts)
+        with atomic.building(run.release_folder) as draft:
+            _build_release(run, recipe, accounts, draft)
+        Merged(computed=accounts.computed).write(run.merged_file)
+    return read_release(run.release_folder)
+
+
+def _report_rejects(run: Run, accounts: Accounts) -> None:
+    write_table(run.rejects_file, accounts.rejects)
+    if total := len(accounts.rejects):
+        lines = [
+            f"  {each['id']}: {each['reason']} ({each['detail']})"
+            for each in accounts.rejects[:REJECTS_SHOWN].to_pylist()
+        ]
+        more = [f"  and {total - REJECTS_SHOWN:,} more, in {run.rejects_file}"] if total > REJECTS_SHOWN else []
+        log.warning("%s", "\n".join([f"{count(total, 'sample')} rejected:", *lines, *more]))
+
+
+def _apply_guards(run: Run, recipe: Recipe, accounts: Accounts) -> None:
+    if not len(accounts.samples):
+        raise TerminalError(
+            f"Every sample was rejected, so there is no dataset. Mend the files listed in {run.rejects_file}."
+        )
+    if run.plan.options.limit:  # a preview replaces nothing
+        return
+    check_rejected(recipe, accounts.sources, run.rejects_file)
+    if not run.plan.options.allow_shrink:
+        for destination, previous in zip(recipe.publish, run.plan.previous, strict=True):
+            check_shrink(recipe, accounts.sources, destination, previous)
+
+
+def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -> None:
+    row_keys = accounts.samples["row_key"].sort().to_pylist()
+    content = digest_of_values(shape_key(run, accounts), row_keys, accounts.rejects.to_pydict())
+    release = Release(
+        id=f"{run.sequence:06d}-{content[:12]}",
+        recipe=recipe.name,
+        sequence=run.sequence,
+        content=content,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        preview=bool(run.plan.options.limit),
+        sources=accounts.sources,
+        features=[feature.record for feature in run.plan.features],
+        reject_reasons=dict(Counter(accounts.rejects["reason"].to_pylist()).most_common()),
+        parts=write_parts(run, accounts, folder),
+        other_files=[],
+    )
+    atomic.link_or_copy(run.rejects_file, folder / REJECTS_FILE)
+    with open_table(folder / release.parts[0].path) as part:
+        atomic.write_bytes(folder / CARD_FILE, render_card(release, part.schema_arrow).encode())
+    other_files = [
+        StoredFile(path=name, size=(folder / name).stat().st_size, sha256=digest_of_file(folder / name))
+        for name in (CARD_FILE, REJECTS_FILE)
+    ]
+    release.model_copy(update={"other_files": other_files}).write(folder / RELEASE_FILE)

@@ -1,0 +1,23 @@
+"""How a caller reads a stage command: its exit status, and the one JSON object that it prints."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from prebake.errors import EXIT_TERMINAL, TerminalError, TransientError
+
+
+def read_outcome(status: int, lines: Sequence[str]) -> dict[str, Any]:
+    """Return the stage's result, or raise its error. `lines` may have stderr mixed in."""
+    result = next(filter(None, map(_parse, reversed(lines))), None)
+    if status == 0 and result:
+        return result
+    message = (result or {}).get("error") or f"The stage ended with status {status} and no result. See its log."
+    raise (TerminalError if status == EXIT_TERMINAL else TransientError)(message)
+
+
+def _parse(line: str) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads(line)) if line.startswith('{"') else None
+    except ValueError:
+        return None

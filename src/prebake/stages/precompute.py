@@ -1,0 +1,140 @@
+"""Precompute: encode the samples of a shard that are not in the cache yet, committing as it goes."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from prebake.console import count, log, progress
+from prebake.errors import Reject, TerminalError, TransientError
+from prebake.features import Feature
+from prebake.features.base import Input, Spec
+from prebake.recipe import Recipe
+from prebake.sources.location import Location, PayloadReader
+from prebake.stages.batches import Batcher, decode_ahead
+from prebake.stages.frozen import open_run
+from prebake.stages.shards import SECONDS_PER_SAMPLE, uncached
+from prebake.store.cache import SegmentWriter
+from prebake.store.digests import Digest, digest_of_file
+from prebake.store.formats import read_table
+from prebake.store.run import PlannedFeature, Run, Shard, ShardResult
+from prebake.store.workspace import Workspace
+
+
+class Task(NamedTuple):
+    id: str
+    digest: Digest
+    seconds: float  # an estimate
+    location: str
+
+
+def precompute(run_folder: Path, numbers: Sequence[int] = ()) -> int:
+    """Compute some shards, or all, loading each model once. Return how many samples were encoded."""
+    run, recipe = open_run(run_folder)
+    shards = [_shard(run, number) for number in numbers] or run.plan.shards
+    shards = [shard for shard in shards if not run.shard_result_file(shard.number).exists()]
+    _check_mounted(recipe)
+    specs = {
+        position: _confirm(recipe.features[position], run.plan.features[position])
+        for position in sorted({shard.feature for shard in shards})
+    }
+    return sum(
+        _compute_feature(run, recipe, position, spec, [shard for shard in shards if shard.feature == position])
+        for position, spec in specs.items()
+    )
+
+
+def _shard(run: Run, number: int) -> Shard:
+    if not 0 <= number < len(run.plan.shards):
+        raise TerminalError(f"{run.folder} has {count(len(run.plan.shards), 'shard')}, from 0; there is no {number}.")
+    return run.plan.shards[number]
+
+
+def _check_mounted(recipe: Recipe) -> None:
+    """A source that is gone as a whole is the machine's fault, and must not turn into rejects."""
+    for path in (path for source in recipe.sources for path in source.local_paths):
+        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+            raise TransientError(f"The source {path} has gone since the run was planned. Mount it on this worker.")
+
+
+def _confirm(feature: Feature, planned: PlannedFeature) -> Spec:
+    """Check that this worker would compute what the plan means by the feature's fingerprint."""
+    model = planned.model
+    spec = feature.describe(model)
+    if missing := [module for module in spec.modules if find_spec(module) is None]:
+        raise TerminalError(
+            f"{feature.label} needs {' and '.join(missing)}, which this Python lacks. In prebake's checkout, run "
+            f'`pip install ".[{spec.family}]"`; or run `make install-models`, and set $PREBAKE_WORKER_PYTHON '
+            "to its .venv-models/bin/python."
+        )
+    digests = {name: digest_of_file(model.folder / name) for name in model.files} if model else {}
+    if feature.fingerprint(spec, digests) != planned.record.fingerprint:
+        raise TerminalError(
+            f"This worker's {feature.label} is not the one that was planned: its prebake is another version, or "
+            "the model's files have changed. Rebuild the images with `make images`, and start a new run."
+        )
+    return spec
+
+
+def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards: list[Shard]) -> int:
+    feature, planned = recipe.features[position], run.plan.features[position]
+    cache = Workspace.of(run).cache(planned.record.fingerprint)
+    encoder = feature.load(planned.model, recipe.device)
+    batcher = Batcher(encoder, encoder.batch_seconds if feature.batch_seconds is None else feature.batch_seconds)
+    computed = 0
+    for shard in shards:
+        work = uncached(read_table(run.shard_file(shard.number)), cache, run.plan.options.retry_rejects)
+        title = f"{feature.label}, shard {shard.number}"
+        if done := shard.samples - len(work):
+            log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
+        writer = SegmentWriter(cache, spec.schema, run.name, recipe.checkpoint_seconds)
+        try:
+            result = _compute_shard(title, [Task(**row) for row in work.to_pylist()], batcher, writer)
+        finally:
+            writer.commit()  # what was computed before a failure or a Ctrl-C is still good
+        result.write(run.shard_result_file(shard.number))
+        computed += result.computed
+    return computed
+
+
+def _compute_shard(title: str, tasks: list[Task], batcher: Batcher, writer: SegmentWriter) -> ShardResult:
+    reader = PayloadReader()
+    passing: dict[Digest, Reject] = {}
+    computed = 0
+
+    def decode(task: Task) -> Input | Reject:
+        try:
+            payload = reader.read(Location.loads(task.location), task.digest)
+        except Reject as reject:
+            passing[task.digest] = reject
+            return reject
+        try:
+            prepared: Input = batcher.encoder.prepare(payload)
+        except Reject as reject:
+            return Reject(reject.reason, reject.detail)  # without its traceback, which holds the media
+        return prepared
+
+    def refuse(task: Task, reject: Reject) -> None:
+        log.warning("%s is rejected as %s: %s", task.id, reject.reason, reject.detail)
+        if task.digest not in passing:
+            writer.add_reject(task.digest, reject)
+
+    costs = [task.seconds + SECONDS_PER_SAMPLE for task in tasks]
+    with progress(title, sum(task.seconds for task in tasks), "s of media") as advance:
+        for window in decode_ahead(tasks, costs, decode, batcher.budget):
+            inputs = [(task, decoded) for task, decoded in window if not isinstance(decoded, Reject)]
+            for task, decoded in window:
+                if isinstance(decoded, Reject):
+                    refuse(task, decoded)
+                    advance(task.seconds)
+            for results in batcher.encode([(task.id, decoded) for task, decoded in inputs]):
+                for position, result in results:
+                    task, decoded = inputs[position]
+                    if isinstance(result, Reject):
+                        refuse(task, result)
+                    else:
+                        writer.add(task.digest, decoded.seconds, result)
+                        computed += 1
+                    advance(task.seconds)
+                writer.commit_if_due()
+    return ShardResult(computed=computed, rejects=passing)

@@ -1,0 +1,100 @@
+"""Publish: switch each destination to the run's release, unless it has the same rows or newer ones."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+
+from prebake.console import count, log
+from prebake.destinations import Destination
+from prebake.errors import TerminalError
+from prebake.recipe import Recipe
+from prebake.stages.frozen import open_run
+from prebake.stages.guards import check_owner, check_shrink
+from prebake.store import atomic
+from prebake.store.release import Release, read_release
+from prebake.store.run import Merged, Published, Run
+from prebake.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Summary:
+    samples: int
+    rows: int
+    rejected: int
+    skipped: int
+    computed: int
+    changed: bool
+    published: bool  # false for a preview, and for a recipe with no destination
+    run: str
+    locations: list[str]  # each is what `datasets.load_dataset` takes
+
+    def __str__(self) -> str:
+        counts = f"{self.rejected:,} rejected, {self.skipped:,} skipped; {self.computed:,} computed"
+        state = "Not published" if not self.published else "Published" if self.changed else "Unchanged"
+        lines = [f"{count(self.samples, 'sample')}: {count(self.rows, 'row')}, {counts}."]
+        for location in self.locations:
+            lines += [
+                f"{state}: {location}",
+                f"  datasets.load_dataset({json.dumps(location, ensure_ascii=False)})",
+            ]
+        return "\n".join(lines)
+
+
+def publish(run_folder: Path) -> Summary:
+    run, recipe = open_run(run_folder)
+    if not run.merged_file.exists():
+        raise TerminalError(f"{run.folder} has no release yet. Run `prebake merge {run.folder}` first.")
+    release = read_release(run.release_folder)
+    destinations = [] if release.preview else recipe.publish
+    locations = [destination.location for destination in destinations]
+    with atomic.locked(Workspace.of(run).lock_file(recipe.name, "publish")):
+        switched = [
+            each.switch(run.release_folder, release, partial(_should_replace, run, recipe, release, each))
+            for each in destinations
+        ]
+        Published(destinations=locations).write(run.published_file)
+    return Summary(
+        samples=release.samples,
+        rows=release.rows,
+        rejected=release.samples - release.rows,
+        skipped=release.skipped,
+        computed=Merged.read(run.merged_file).computed,
+        changed=any(switched),
+        published=bool(destinations),
+        run=str(run.folder),
+        locations=locations or [str(run.release_folder)],
+    )
+
+
+def _should_replace(
+    run: Run,
+    recipe: Recipe,
+    release: Release,
+    destination: Destination,
+    current: Release | None,
+    intact: bool,
+) -> bool:
+    check_owner(recipe, destination, current)
+    if current and current.content == release.content and intact:
+        log.info("%s already has these rows", destination.location)
+        return False
+    is_newer = current and current.id != release.id and current.sequence >= release.sequence
+    if is_newer or _confirmed_later(run, recipe, destination):
+        log.warning("A later run has reached %s, so this one leaves it alone.", destination.location)
+        return False
+    if not run.plan.options.allow_shrink:  # again, because the destination may have moved since merge
+        check_shrink(recipe, release.sources, destination, current)
+    log.info("Publishing release %s to %s", release.id, destination.location)
+    return True
+
+
+def _confirmed_later(run: Run, recipe: Recipe, destination: Destination) -> bool:
+    """A later run that found nothing to change left no trace in the destination, only in the workspace."""
+    later = takewhile(lambda each: each.sequence > run.sequence, Workspace.of(run).runs(recipe.name))
+    return any(
+        destination.location in Published.read(each.published_file).destinations
+        for each in later
+        if each.published_file.exists()
+    )

@@ -1,0 +1,71 @@
+"""Subtracts the cache from the manifest, and cuts the rest into shards of equal cost."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.sources.location import Location
+from prebake.store.cache import Cache
+from prebake.store.formats import cut_by_size, write_table
+from prebake.store.run import PlannedFeature, Run, RunOptions, Shard
+from prebake.store.workspace import Workspace
+
+SHARD_SECONDS = 10 * 3600
+MAX_SHARDS = 1024  # Airflow's limit on the tasks of one mapping
+SECONDS_PER_SAMPLE = 0.05  # opening a file costs something, however short it is
+
+
+def plan_shards(run: Run, samples: pa.Table, features: list[PlannedFeature], options: RunOptions) -> list[Shard]:
+    shards: list[Shard] = []
+    fingerprints = [feature.record.fingerprint for feature in features]
+    for position, fingerprint in enumerate(fingerprints):
+        if fingerprint in fingerprints[:position]:  # the same work under another prefix
+            continue
+        work = uncached(samples, Workspace.of(run).cache(fingerprint), options.retry_rejects)
+        costs = (work["seconds"].to_numpy() + SECONDS_PER_SAMPLE).tolist()
+        units = [Location.loads(text).unit for text in work["location"].to_pylist()]
+        wanted = options.shards or math.ceil(sum(costs) / SHARD_SECONDS)
+        for rows in balance(costs, units, min(wanted, MAX_SHARDS // len(features))):
+            table = work.take(rows)
+            write_table(run.shard_file(len(shards)), table)
+            seconds = pc.sum(table["seconds"]).as_py()
+            shards.append(Shard(number=len(shards), feature=position, samples=len(rows), seconds=seconds))
+    return shards
+
+
+def uncached(samples: pa.Table, cache: Cache, retry_rejects: bool) -> pa.Table:
+    """One sample for each digest that the cache has no answer for, in the manifest's order."""
+    rejected = pa.array([] if retry_rejects else list(cache.rejects()), pa.string())
+    known = pa.concat_arrays([cache.index()["_digest"].combine_chunks(), rejected])
+    digests = samples["digest"]
+    work = samples.filter(pc.and_(pc.is_valid(digests), pc.invert(pc.is_in(digests, known))))
+    first = pc.index_in(work["digest"], work["digest"].combine_chunks()).to_numpy()
+    return work.select(["id", "digest", "seconds", "location"]).take(np.unique(first))
+
+
+def balance(costs: Sequence[float], units: Sequence[str], shards: int) -> list[list[int]]:
+    """Deal positions into at most `shards` lists of about equal cost: the dearest first, to the lightest."""
+    if not costs:
+        return []
+    by_unit = defaultdict(list)
+    for position, unit in enumerate(units):
+        by_unit[unit].append(position)
+    # A unit stays together, unless it is so large that it would tip the balance.
+    largest = sum(costs) / shards / 16
+    pieces = [
+        (sum(costs[position] for position in positions[piece]), positions[piece])
+        for positions in by_unit.values()
+        for piece in cut_by_size([costs[position] for position in positions], largest)
+    ]
+    dealt: list[list[int]] = [[] for _ in range(shards)]
+    loads = [(0.0, number) for number in range(shards)]
+    for cost, positions in sorted(pieces, key=lambda piece: -piece[0]):
+        load, number = loads[0]
+        heapq.heapreplace(loads, (load + cost, number))
+        dealt[number] += positions
+    return [sorted(positions) for positions in dealt if positions]

@@ -1,0 +1,60 @@
+"""Runs precompute in the Python that has the models, and keeps it from outliving its parent."""
+
+import os
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from prebake.errors import TerminalError, TransientError
+from prebake.stages.outcome import read_outcome
+from prebake.stages.precompute import precompute
+
+WORKER_PYTHON = "PREBAKE_WORKER_PYTHON"
+_PARENT_PID = "_PREBAKE_PARENT_PID"
+
+
+def precompute_in_worker(run_folder: Path, shards: Sequence[int] = ()) -> int:
+    """Like `precompute`, in `$PREBAKE_WORKER_PYTHON` if that is set."""
+    if not (python := os.environ.get(WORKER_PYTHON)):
+        return precompute(run_folder, shards)
+    if not shutil.which(python):
+        raise TerminalError(
+            f"${WORKER_PYTHON} names {python}, which is not a program. Run `make install-models`, or unset it."
+        )
+    command = [
+        python,
+        "-P",
+        "-m",
+        "prebake",
+        "precompute",
+        str(run_folder),
+        *(f"--shard={each}" for each in shards),
+    ]
+    environment = child_environment() | {WORKER_PYTHON: ""}
+    finished = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
+    try:
+        return int(read_outcome(finished.returncode, finished.stdout.splitlines())["computed"])
+    except TransientError as error:
+        raise TransientError(f"precompute in {python}: {error}") from None
+
+
+def child_environment() -> dict[str, str]:
+    """For a stage in a child process that should end when this process does, even by `kill -9`."""
+    return {**os.environ, _PARENT_PID: str(os.getpid())}
+
+
+def has_parent() -> bool:
+    return _PARENT_PID in os.environ
+
+
+def exit_with_parent() -> None:
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if has_parent():
+        threading.Thread(target=watch, args=[int(os.environ[_PARENT_PID])], daemon=True).start()

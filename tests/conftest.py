@@ -1,0 +1,48 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from support.project import ROOT, Project
+
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+# Child processes find the stand-in feature too, and take no settings from the shell that ran the tests.
+for name in [name for name in os.environ if name.startswith(("PREBAKE_", "AIRFLOW"))]:
+    del os.environ[name]
+os.environ["PYTHONPATH"] = str(ROOT / "tests" / "plugin")
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs the real media in ../shared/data")
+    return SHARED_DATA
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a skip would hide a missing part, so it fails. CI has no GPU."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped in CI: {report.longrepr}"
+    return report

@@ -1,0 +1,68 @@
+"""`loudness`: a feature with no model and a few failure switches, registered as any other package's would be."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from prebake.features.base import Column, Feature, Spec
+from prebake.media.audio import decode_audio
+
+
+class Loudness(Feature):
+    code_version = 1
+
+    gain: float = 1.0
+    journal: Path | None = None  # gains a line for each batch: the process id, then the clips' lengths
+    pause: float = 0.0  # seconds that each batch takes
+    hold: Path | None = None  # while this file exists, every batch but a process's first waits
+    fail_once: Path | None = None  # whoever finds this file deletes it, and fails
+    memory: int | None = None  # the most clips that fit in a batch
+
+    def describe(self, model):
+        columns = [
+            Column("peaks", pa.list_(pa.float32()), "Peak of each tenth"),
+            Column("length", pa.int32(), "Samples"),
+        ]
+        return Spec(family="base", modules=(), columns=columns, settings={"gain": self.gain})
+
+    def load(self, model, device):
+        return LoudnessEncoder(self)
+
+
+class LoudnessEncoder:
+    batch_seconds = 0.0
+    prepare = staticmethod(decode_audio)
+
+    def __init__(self, options):
+        self.options = options
+        self.batches = 0
+
+    def encode(self, batch):
+        options = self.options
+        if options.memory is not None and len(batch) > options.memory:
+            raise MemoryError
+        if options.fail_once and _take(options.fail_once):
+            raise OSError(5, "Input/output error")
+        while self.batches and options.hold and options.hold.exists():
+            time.sleep(0.05)
+        time.sleep(options.pause)
+        self.batches += 1
+        if options.journal:
+            with options.journal.open("a") as journal:
+                print(os.getpid(), *(len(audio.samples) for audio in batch), file=journal)
+        return [{"peaks": peaks(audio.samples) * options.gain, "length": len(audio.samples)} for audio in batch]
+
+
+def peaks(samples):
+    return np.array([np.abs(tenth).max(initial=0) for tenth in np.array_split(samples, 10)], np.float32)
+
+
+def _take(path):
+    try:
+        path.unlink()
+    except FileNotFoundError:
+        return False
+    return True

@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from support.project import ROOT, Project
 
+pytest_plugins = ["support.hub"]
+
 SHARED_DATA = ROOT.parent / "shared" / "data"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

@@ -1,17 +1,23 @@
 """Finds a feature's model, on disk or on the Hub, and pins it."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from prebake.console import log
-from prebake.errors import TerminalError, TransientError
+from prebake.errors import TerminalError
 from prebake.features.base import Feature
+from prebake.hub import call_hub
 from prebake.store import atomic
 from prebake.store.formats import Document
 from prebake.store.run import ModelFiles
 from prebake.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
+
+T = TypeVar("T")
 
 
 class RepoListing(Document):
@@ -24,8 +30,7 @@ def find_model(feature: Feature, workspace: Workspace, pinned: str | None) -> Mo
     if feature.local_model:
         return _local(feature, feature.local_model)
     if feature.model:
-        with _hub_errors(feature.model):
-            return _fetch(feature, feature.model, workspace, pinned)
+        return _fetch(feature, feature.model, workspace, pinned)
     return None
 
 
@@ -47,14 +52,10 @@ def _local(feature: Feature, path: Path) -> ModelFiles:
 
 
 def _fetch(feature: Feature, repo: str, workspace: Workspace, revision: str | None) -> ModelFiles:
-    from huggingface_hub import hf_hub_download, model_info
-    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
-
-    validate_repo_id(repo)
     if revision and (listing := workspace.model_folder(repo, revision) / ".listing.json").is_file():
         names = RepoListing.read(listing).names
     else:
-        info = model_info(repo, revision=revision, timeout=60)
+        info = _ask_hub(repo, lambda api: api.model_info(repo, revision=revision))
         revision, names = str(info.sha), sorted(file.rfilename for file in info.siblings or [])
         RepoListing(names=names).write(workspace.model_folder(repo, revision) / ".listing.json")
     folder = workspace.model_folder(repo, revision)
@@ -62,35 +63,13 @@ def _fetch(feature: Feature, repo: str, workspace: Workspace, revision: str | No
     for name in files:
         if not (folder / name).is_file():
             log.info("Fetching %s of %s", name, repo)
-            atomic.link_or_copy(Path(hf_hub_download(repo, name, revision=revision)), folder / name)
+            atomic.link_or_copy(_download(repo, name, revision), folder / name)
     return ModelFiles(name=repo, revision=revision, folder=folder, files=files)
 
 
-@contextmanager
-def _hub_errors(repo: str) -> Iterator[None]:
-    import httpx2
-    from huggingface_hub import errors
+def _download(repo: str, name: str, revision: str) -> Path:
+    return Path(_ask_hub(repo, lambda api: api.hf_hub_download(repo, name, revision=revision)))
 
-    try:
-        yield
-    except errors.HFValidationError:
-        raise TerminalError(
-            f"The model {repo!r} is neither a Hub id nor a path beside the recipe. Correct `model:`."
-        ) from None
-    except errors.RevisionNotFoundError:
-        raise TerminalError(
-            f"The model {repo} lacks the revision asked for. Correct `revision:`, or run with --update-models."
-        ) from None
-    except errors.HfHubHTTPError as error:
-        status = error.response.status_code
-        if status not in (400, 401, 403, 404):
-            raise TransientError(f"The Hub answered {status} for the model {repo}. Try again later.") from None
-        raise TerminalError(
-            f"The model {repo} is not a path beside the recipe, and the Hub refuses it ({status}). "
-            "Check the spelling of `model:`; for a private or gated model, set HF_TOKEN."
-        ) from None
-    except (httpx2.TransportError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError) as error:
-        raise TransientError(
-            f"Cannot reach the Hub for the model {repo} ({type(error).__name__}). "
-            "Check the network, or give `model:` a local path."
-        ) from None
+
+def _ask_hub(repo: str, action: Callable[["HfApi"], T]) -> T:
+    return call_hub(action, f"the model {repo}", "Correct `model:`, which is not a path beside the recipe either.")

@@ -28,6 +28,7 @@ class Recipe(Options):
     sources: list[Annotated[SerializeAsAny[Source], BeforeValidator(parse_source)]] = Field(min_length=1)
     features: list[Annotated[SerializeAsAny[Feature], BeforeValidator(parse_feature)]] = Field(min_length=1)
     publish: list[Annotated[SerializeAsAny[Destination], BeforeValidator(parse_destination)]] = []
+    keep_media: bool = False
     max_rejected: Share = 0.05
     max_shrink: Share = 0.2
     checkpoint_seconds: float = Field(default=30, ge=0)

@@ -7,6 +7,7 @@ import typer
 
 from prebake.cli import releases, stages
 from prebake.console import show_messages
+from prebake.stages.pipeline import run_recipe
 from prebake.stages.worker import exit_with_parent
 
 app = typer.Typer(
@@ -16,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(show_messages)
-app.command()(stages.run)
+app.command(help="Run a recipe's four stages here, without Airflow.")(stages.run_command(run_recipe))
 app.command()(releases.verify)
 for stage in (stages.download, stages.precompute, stages.merge, stages.publish):
     app.command(rich_help_panel="Stages, as Airflow runs them")(stage)

@@ -1,6 +1,7 @@
 """`prebake run`, and a command for each stage. A stage prints one JSON object on stdout."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ import typer
 from prebake.cli.reporting import reporting
 from prebake.stages.download import download as download_stage
 from prebake.stages.merge import merge as merge_stage
-from prebake.stages.pipeline import run_recipe
+from prebake.stages.publish import Summary
 from prebake.stages.publish import publish as publish_stage
 from prebake.stages.worker import precompute_in_worker
 from prebake.store.run import RunOptions
@@ -29,27 +30,31 @@ RetryRejects = Annotated[bool, typer.Option("--retry-rejects", help="Try remembe
 UpdateModels = Annotated[bool, typer.Option("--update-models", help="Move Hub models to their newest commit.")]
 
 
-def run(
-    recipe: RecipeFile,
-    workspace: WorkspaceFolder = None,
-    shards: Shards = None,
-    limit: Limit = None,
-    allow_shrink: AllowShrink = False,
-    retry_rejects: RetryRejects = False,
-    update_models: UpdateModels = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
-) -> None:
-    """Run a recipe's four stages here, without Airflow."""
-    options = RunOptions(
-        shards=shards,
-        limit=limit,
-        allow_shrink=allow_shrink,
-        retry_rejects=retry_rejects,
-        update_models=update_models,
-    )
-    with reporting():
-        summary = run_recipe(recipe, workspace_for(recipe, workspace), options)
-    print(json.dumps(asdict(summary)) if as_json else summary)
+def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable[..., None]:
+    """The flags and output of `prebake run`, for any way to run a recipe in a workspace."""
+
+    def run(
+        recipe: RecipeFile,
+        workspace: WorkspaceFolder = None,
+        shards: Shards = None,
+        limit: Limit = None,
+        allow_shrink: AllowShrink = False,
+        retry_rejects: RetryRejects = False,
+        update_models: UpdateModels = False,
+        as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
+    ) -> None:
+        options = RunOptions(
+            shards=shards,
+            limit=limit,
+            allow_shrink=allow_shrink,
+            retry_rejects=retry_rejects,
+            update_models=update_models,
+        )
+        with reporting():
+            summary = runner(recipe, workspace_for(recipe, workspace), options)
+        print(json.dumps(asdict(summary)) if as_json else summary)
+
+    return run
 
 
 def download(

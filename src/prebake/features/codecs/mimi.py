@@ -28,7 +28,7 @@ class Mimi:
             self.context = (settings.num_hidden_layers * settings.sliding_window // 2 + 16, 0)
             for layer in self._model.encoder.modules():
                 if isinstance(layer, MimiConv1d):
-                    layer.forward = partial(self._convolve, layer, int(layer.padding_total))  # type: ignore[method-assign]
+                    layer.forward = partial(self._convolve, layer, int(layer.padding_total))
 
     def encode(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, list[int]]:
         samples = torch.tensor(lengths, device=audio.device)

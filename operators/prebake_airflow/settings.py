@@ -1,0 +1,38 @@
+"""The environment variables that say how this installation runs its stages."""
+
+import os
+from importlib.metadata import version
+
+from prebake.errors import TerminalError
+from prebake.options import suggest
+
+RUNNERS = ("docker", "process")
+
+
+def runner() -> str:
+    chosen = os.environ.get("PREBAKE_RUNNER") or "docker"
+    if chosen not in RUNNERS:
+        raise TerminalError(f"$PREBAKE_RUNNER is {chosen!r}. {suggest(chosen, RUNNERS)}")
+    return chosen
+
+
+def image(family: str) -> str:
+    """What `make images` builds."""
+    pattern = os.environ.get("PREBAKE_IMAGE") or "prebake-{family}:" + version("prebake")
+    return pattern.replace("{family}", family)
+
+
+def network() -> str | None:
+    return os.environ.get("PREBAKE_DOCKER_NETWORK") or None
+
+
+def parallel_shards() -> int:
+    """One by default: nothing assigns GPUs to shards, so those on one host share its first."""
+    text = os.environ.get("PREBAKE_PARALLEL_SHARDS") or "1"
+    if not text.isdecimal() or int(text) < 1:
+        raise TerminalError(f"$PREBAKE_PARALLEL_SHARDS is {text!r}. Set it to a whole number, 1 or more.")
+    return int(text)
+
+
+def hub_connection_id() -> str:
+    return os.environ.get("PREBAKE_HF_CONN_ID") or "huggingface"

@@ -1,0 +1,111 @@
+"""The operator that every stage shares: it runs a job, and turns its exit status into Airflow's terms."""
+
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from airflow.providers.docker.exceptions import DockerContainerFailedException
+from airflow.providers.docker.operators.docker import DockerOperator
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException
+from docker.errors import APIError, NotFound
+
+from prebake.errors import TerminalError
+from prebake.stages.outcome import read_outcome
+from prebake.store.digests import digest_of_values
+from prebake_airflow import container, settings
+from prebake_airflow.job import Job
+from prebake_airflow.process import follow_process, start_process
+
+TASK_LABEL = "prebake.task"
+
+
+class StageOperator(DockerOperator):
+    # Everything is resolved as the task runs, and none of it is a template: paths are users' text.
+    template_fields = ()
+    template_ext = ()
+
+    def __init__(self, *, recipe_file: str, terminal: int | None = None, **kwargs: Any) -> None:
+        fixed = {"image": "", "mount_tmp_dir": False, "xcom_all": True, "shm_size": container.SHARED_MEMORY_BYTES}
+        super().__init__(**(fixed | kwargs))
+        self.recipe_file = recipe_file
+        self.terminal = terminal
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def job(self, context: Context) -> Job:
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> Any:
+        try:
+            job = self.job(context)
+            if settings.runner() == "docker":
+                return read_outcome(*self._run_container(job, context))
+            self._process = start_process(job, self.terminal)
+            return read_outcome(*follow_process(self._process, self.log))
+        except TerminalError as error:
+            raise AirflowFailException(str(error)) from None  # which Airflow does not retry
+
+    def on_kill(self) -> None:
+        if self._process:
+            self._process.terminate()
+        elif self.container:
+            # Airflow kills the task itself after 5 s, and the container would outlive it.
+            with suppress(NotFound):
+                self.cli.stop(self.container["Id"], timeout=3)
+            self._remove_containers()
+
+    def _run_container(self, job: Job, context: Context) -> tuple[int, list[str]]:
+        self._configure(job, context)
+        if "/" not in self.image and not self.cli.images(name=self.image):  # no registry to pull it from
+            raise TerminalError(f"The Docker engine has no image {self.image}. Build it with `make images`.")
+        try:
+            return self._attempt(context)
+        except APIError as error:
+            if not container.means_no_gpu(error):
+                raise
+        if job.device == "cuda":
+            raise TerminalError(
+                "The recipe says `device: cuda`, but this Docker engine offers no GPU. "
+                "Install NVIDIA's container toolkit on a host that has one, or set `device: auto`."
+            )
+        self.log.info("This Docker engine offers no GPU, so the shard runs on the CPU")
+        self.device_requests = None
+        return self._attempt(context)
+
+    def _configure(self, job: Job, context: Context) -> None:
+        task = context["ti"]
+        # The same for every attempt, which is how a retry finds what a killed one left.
+        identity = digest_of_values(str(job.workspace), task.dag_id, task.run_id, task.task_id, task.map_index)
+        self.labels = {
+            TASK_LABEL: identity,
+            "prebake.recipe": Path(self.recipe_file).name,
+            "prebake.stage": task.task_id,
+        }
+        self.image = job.image
+        self.command = job.arguments
+        self.mounts = container.mounts(job)
+        self.user = container.calling_user()
+        self.network_mode = settings.network() if job.online else "none"
+        self.device_requests = None if job.device == "cpu" else [container.GPU]
+        self._private_environment = container.environment(job)
+
+    def _attempt(self, context: Context) -> tuple[int, list[str]]:
+        if removed := self._remove_containers():
+            self.log.warning("Removed %d container(s) that an earlier attempt left", removed)
+        try:
+            return 0, list(super().execute(context) or [])
+        except DockerContainerFailedException as error:
+            status = re.search(r"'StatusCode': (\d+)", str(error))
+            return int(status[1]) if status else 1, list(map(str, error.logs or []))
+        finally:
+            self._remove_containers()
+
+    def _remove_containers(self) -> int:
+        assert isinstance(self.labels, dict)
+        found = self.cli.containers(all=True, filters={"label": f"{TASK_LABEL}={self.labels[TASK_LABEL]}"})
+        for each in found:
+            with suppress(NotFound):
+                self.cli.remove_container(each["Id"], force=True)
+        return len(found)

@@ -1,6 +1,7 @@
 """The two kinds of stored file, JSON documents and Parquet tables, and the version that each carries."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +14,8 @@ from prebake.errors import TerminalError
 from prebake.store import atomic
 
 FORMAT_VERSION = 1
-ROW_GROUP_BYTES = 1 << 20  # small, so that reading one row decodes few others
+ROW_GROUP_BYTES = 256 << 10  # small, so that reading one row decodes few others
+LONE_ROW_BYTES = 32 << 10  # a row this large has a group to itself
 _VERSION_KEY = b"prebake.format"
 
 
@@ -65,15 +67,21 @@ def cut_by_size(sizes: Sequence[float], limit: float) -> Iterator[slice]:
 def to_parquet(table: pa.Table, row_bytes: Sequence[int] | None = None) -> memoryview:
     """Given each row's size, row groups are cut by bytes."""
     schema = table.schema.with_metadata({**(table.schema.metadata or {}), _VERSION_KEY: str(FORMAT_VERSION)})
+    tokens = [field for field in schema if field.type == pa.list_(pa.int32())]
     sink = pa.BufferOutputStream()
     options: dict[str, Any] = {
         "compression": "zstd",
         "write_page_checksum": True,
         "write_page_index": True,
         "use_content_defined_chunking": True,
+        # These names match only flat columns. On tensors, a dictionary saves nothing and triples the time to read.
+        "use_dictionary": table.column_names,
+        "write_statistics": table.column_names,
+        "column_encoding": {f"{field.name}.list.element": "DELTA_BINARY_PACKED" for field in tokens},
     }
+    sizes = [math.inf if size >= LONE_ROW_BYTES else size for size in row_bytes or []]
     with pq.ParquetWriter(sink, schema, **options) as writer:
-        for rows in cut_by_size(row_bytes, ROW_GROUP_BYTES) if row_bytes else [slice(None)]:
+        for rows in cut_by_size(sizes, ROW_GROUP_BYTES) if sizes else [slice(None)]:
             writer.write_table(table[rows])
     return memoryview(sink.getvalue())
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from prebake.cli import releases, stages
+from prebake.cli import reading, releases, stages
 from prebake.console import show_messages
 from prebake.stages.pipeline import run_recipe
 from prebake.stages.worker import exit_with_parent
@@ -19,6 +19,8 @@ app = typer.Typer(
 app.callback()(show_messages)
 app.command(help="Run a recipe's four stages here, without Airflow.")(stages.run_command(run_recipe))
 app.command()(releases.verify)
+app.command()(reading.show)
+app.command()(reading.export)
 for stage in (stages.download, stages.precompute, stages.merge, stages.publish):
     app.command(rich_help_panel="Stages, as Airflow runs them")(stage)
 

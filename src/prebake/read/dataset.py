@@ -1,0 +1,83 @@
+"""Random access to one split of a release."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from torch.utils.data import Dataset
+
+from prebake.errors import TerminalError
+from prebake.read.ids import IdIndex
+from prebake.read.layout import Frames, layout_of, select, stored_columns
+from prebake.read.lengths import read_lengths
+from prebake.read.parts import Parts
+from prebake.read.pinned import Location, pin
+from prebake.read.rows import Row, make_row
+
+
+class ReleaseDataset(Dataset[Row]):
+    """Rows by position or by id, from the release that `location` holds now.
+
+    `location` is a destination's folder, a release's folder or a Hub id. The split's parts on the Hub are
+    downloaded first. `columns` names the values to read; `id` is always one.
+    """
+
+    def __init__(
+        self,
+        location: Location,
+        split: str = "train",
+        *,
+        revision: str | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        pinned = pin(location, revision)
+        parts = pinned.parts(split)
+        self.revision = pinned.revision
+        self.facts: dict[str, dict[str, Any]] = {feature.name: feature.facts for feature in pinned.release.features}
+        self._parts = Parts(pinned.origin.on_disk(parts), parts)
+        self._layout = select(layout_of(pinned.release, self._parts.schema()), columns)
+        self._ids = IdIndex(self._parts)
+        self._last_group: tuple[range, pa.Table] = (range(0), None)
+
+    def __repr__(self) -> str:
+        return f"<ReleaseDataset of {len(self):,} rows at {self.revision}: {', '.join(self._layout)}>"
+
+    def __len__(self) -> int:
+        return self._parts.rows
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, row_id: object) -> bool:
+        return isinstance(row_id, str) and self._ids.find(row_id) is not None
+
+    def __getitem__(self, key: SupportsIndex | str) -> Row:
+        position = self._position(key)
+        group, table = self._last_group
+        if position not in group:
+            group = self._parts.group_around(position)
+            table = self._parts.read(group, stored_columns(self._layout))
+            self._last_group = group, table
+        return make_row(self._layout, table, position - group.start)
+
+    def lengths(self, name: str | None = None) -> NDArray[np.int32]:
+        """Each row's frames in the tensor `name`, which can be left out if one feature gives all the tensors."""
+        tensors = {name: entry for name, entry in self._layout.items() if isinstance(entry, Frames)}
+        if name is None and len({entry.feature for entry in tensors.values()}) == 1:
+            name = min(tensors, key=lambda name: tensors[name].frame_size)
+        if name not in tensors:
+            raise TerminalError(f"Give lengths() one of the dataset's tensors: {', '.join(tensors) or 'it has none'}.")
+        return read_lengths(self._parts, tensors[name])
+
+    def _position(self, key: SupportsIndex | str) -> int:
+        if isinstance(key, str):
+            if (found := self._ids.find(key)) is None:
+                raise KeyError(f"No row of this split has the id {key!r}. An id is <source name>/<key>.")
+            return found
+        position = operator.index(key)
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"There is no row {position} in a split of {len(self):,}.")
+        return position % len(self)

@@ -1,0 +1,111 @@
+"""Which stored columns make up each value of a row, and which of those values are tensors."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from prebake.errors import TerminalError
+from prebake.options import suggest
+from prebake.store.release import FeatureRecord, Release
+
+CODES = "codes"
+
+
+@dataclass(frozen=True)
+class Plain:
+    """Metadata, or a feature's single number."""
+
+    columns: tuple[str]
+
+    def value(self, table: pa.Table, row: int) -> Any:
+        return table[self.columns[0]][row].as_py()
+
+
+@dataclass(frozen=True)
+class Frames:
+    """A feature's numbers over time: one column as [T, ...], or one column for each codebook as [K, T]."""
+
+    columns: tuple[str, ...]
+    feature: str
+    frame_shape: tuple[int, ...]
+    length_column: str | None = None
+    stacked: bool = False
+
+    def value(self, table: pa.Table, row: int) -> NDArray[Any]:
+        """A copy: writable, and free of its row group's memory."""
+        arrays = [self._view(table[column][row].values) for column in self.columns]
+        return np.stack(arrays) if self.stacked else arrays[0].copy()
+
+    @property
+    def frame_size(self) -> int:
+        return math.prod(self.frame_shape)
+
+    def _view(self, frames: pa.Array) -> NDArray[Any]:
+        for _ in self.frame_shape:
+            frames = frames.flatten()
+        numbers: NDArray[Any] = frames.to_numpy()
+        return numbers.reshape(-1, *self.frame_shape)
+
+
+Layout = dict[str, Plain | Frames]
+
+
+def layout_of(release: Release, schema: pa.Schema) -> Layout:
+    of_features: Layout = {}
+    for feature in release.features:
+        of_features |= _feature_layout(feature, schema)
+    claimed = {column for entry in of_features.values() for column in entry.columns}
+    layout: Layout = {}
+    for column in (name for name in schema.names if name not in claimed):
+        name = column
+        while name in of_features or (name != column and name in schema.names):  # the source has its own `codes`
+            name = f"source_{name}"
+        layout[name] = Plain((column,))
+    return layout | of_features
+
+
+def select(layout: Layout, names: Sequence[str] | None) -> Layout:
+    """`id` always stays."""
+    if names is None:
+        return layout
+    wanted = ["id", names] if isinstance(names, str) else ["id", *names]
+    for name in wanted:
+        if name not in layout:
+            raise TerminalError(f"The release's rows have no {name!r}. {suggest(name, layout)}")
+    return {name: layout[name] for name in wanted}
+
+
+def stored_columns(layout: Layout) -> list[str]:
+    return [column for entry in layout.values() for column in entry.columns]
+
+
+def _feature_layout(feature: FeatureRecord, schema: pa.Schema) -> Layout:
+    if missing := [column for column in feature.columns if column not in schema.names]:
+        raise TerminalError(f"The release's parts lack its column {missing[0]!r}. Check it with `prebake verify`.")
+    layout: Layout = {}
+    length = feature.prefix + "encoded_len"  # a codec's mark, beside its layers
+    layers = tuple(
+        column for column in feature.columns if length in feature.columns and re.search(r"layer_\d+$", column)
+    )
+    if layers:
+        layout[feature.prefix + CODES] = Frames(layers, feature.name, (), length, stacked=True)
+    for column in (column for column in feature.columns if column not in layers):
+        shape = _frame_shape(schema.field(column).type)
+        layout[column] = Plain((column,)) if shape is None else Frames((column,), feature.name, shape)
+    return layout
+
+
+def _frame_shape(kind: pa.DataType) -> tuple[int, ...] | None:
+    """None unless it is a list of numbers, or of equal blocks of them."""
+    if not pa.types.is_list(kind):
+        return None
+    shape = []
+    while pa.types.is_fixed_size_list(kind := kind.value_type):
+        shape.append(kind.list_size)
+    return tuple(shape) if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None

@@ -1,0 +1,112 @@
+"""Where a release's parts are read from: a folder, or one commit on the Hub."""
+
+import io
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import pyarrow as pa
+
+from prebake.errors import TerminalError
+from prebake.hub import call_hub
+from prebake.store.release import RELEASE_FILE, Part, Release, is_present
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
+
+
+@dataclass(frozen=True)
+class FolderOrigin:
+    folder: Path
+    remedy: str = "`prebake verify` lists the damage. Delete those files and run the recipe again, or restore a copy."
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def open(self, part: Part) -> pa.OSFile:
+        try:
+            return pa.OSFile(os.fspath(self.folder / part.path))
+        except FileNotFoundError:
+            raise self._absent(part) from None
+
+    def on_disk(self, parts: Sequence[Part]) -> "FolderOrigin":
+        for part in parts:
+            if not is_present(self.folder, part):
+                raise self._absent(part)
+        return self
+
+    def _absent(self, part: Part) -> TerminalError:
+        return TerminalError(f"{part.path} in {self} is missing, or not of its published size. {self.remedy}")
+
+
+@dataclass(frozen=True)
+class HubOrigin:
+    repo: str
+    commit: str
+    remedy = "Run its recipe again, or give an earlier revision."
+
+    @classmethod
+    def at(cls, repo: str, revision: str | None) -> Self:
+        """A commit is taken as it is, so that what is already downloaded opens with no network."""
+        if revision and re.fullmatch("[0-9a-f]{40}", revision):
+            return cls(repo, revision)
+        advice = "There is no folder of that name either: check the spelling."
+        info = call_hub(lambda api: api.dataset_info(repo, revision=revision), f"the dataset {repo}", advice)
+        return cls(repo, str(info.sha))
+
+    def __str__(self) -> str:
+        return f"{self.repo}@{self.commit[:12]}"
+
+    def release(self) -> Release:
+        path = self._download(RELEASE_FILE, "Give a dataset that prebake published.")
+        return Release.read(path)
+
+    def open(self, part: Part) -> "_RemoteFile":
+        return _RemoteFile(self, part)
+
+    def on_disk(self, parts: Sequence[Part]) -> FolderOrigin:
+        paths = [self._download(part.path, self.remedy) for part in parts]
+        snapshot = paths[0].parents[parts[0].path.count("/")]
+        return FolderOrigin(snapshot, f"Run `hf cache rm dataset/{self.repo}` to download it again.").on_disk(parts)
+
+    def read(self, part: Part, start: int, stop: int) -> bytes:
+        from huggingface_hub import get_session, hf_hub_url, hf_raise_for_status
+        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+        def get(api: "HfApi") -> bytes:
+            url = hf_hub_url(self.repo, part.path, repo_type="dataset", revision=self.commit, endpoint=api.endpoint)
+            headers = build_hf_headers(token=api.token) | {"Range": f"bytes={start}-{stop - 1}"}
+            response = get_session().get(url, headers=headers)
+            hf_raise_for_status(response)
+            return response.content if response.status_code == 206 else response.content[start:stop]
+
+        return call_hub(get, f"{part.path} of {self}", self.remedy)
+
+    def _download(self, path: str, advice: str) -> Path:
+        def download(api: "HfApi") -> Path:
+            return Path(str(api.hf_hub_download(self.repo, path, repo_type="dataset", revision=self.commit)))
+
+        return call_hub(download, f"{path} of {self}", advice)
+
+
+class _RemoteFile(io.RawIOBase):
+    """Each read is one request. The size is the one in `release.json`, which saves asking for it."""
+
+    def __init__(self, origin: HubOrigin, part: Part) -> None:
+        self._origin, self._part, self._position = origin, part, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._part.size}[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        stop = self._part.size if size < 0 else min(self._position + size, self._part.size)
+        data = self._origin.read(self._part, self._position, stop) if stop > self._position else b""
+        self._position += len(data)
+        return data
+
+
+Origin = FolderOrigin | HubOrigin

@@ -1,0 +1,101 @@
+"""Reads a split's rows out of its Parquet parts, a few row groups at a time."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from prebake.errors import TerminalError
+from prebake.read.origins import Origin
+from prebake.store.formats import is_damage
+from prebake.store.release import Part
+
+FOOTER_BYTES = 32 << 20  # as stored; parsed footers take about eight times as much
+
+
+@dataclass(frozen=True)
+class Footer:
+    metadata: pq.FileMetaData
+    starts: list[int]  # each row group's first row, then the part's count of rows
+
+
+class Parts:
+    """Keeps no file open between reads, so threads and forked workers can share it."""
+
+    def __init__(self, origin: Origin, parts: Sequence[Part]) -> None:
+        self.origin, self.parts = origin, parts
+        self.starts = list(accumulate((part.rows for part in parts), initial=0))
+        self._footers: dict[int, Footer] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parts, (self.origin, self.parts)
+
+    @property
+    def rows(self) -> int:
+        return self.starts[-1]
+
+    def schema(self) -> pa.Schema:
+        with self._open(0, self.footer(0).metadata) as file:
+            return file.schema_arrow
+
+    def footer(self, number: int) -> Footer:
+        footer = self._footers.pop(number, None) or self._read_footer(number)
+        self._footers[number] = footer  # the dictionary's order is that of last use
+        return footer
+
+    def group_around(self, position: int) -> range:
+        """The positions that share a row group with this one."""
+        number = bisect_right(self.starts, position) - 1
+        first, starts = self.starts[number], self.footer(number).starts
+        group = bisect_right(starts, position - first) - 1
+        return range(first + starts[group], first + starts[group + 1])
+
+    def runs(self, run_bytes: int, most_rows: int) -> Iterator[range]:
+        """All positions, in runs of about that stored size that each lie in one part. Reads nothing."""
+        for part, first in zip(self.parts, self.starts, strict=False):
+            step = max(1, min(most_rows, part.rows * run_bytes // max(part.size, 1)))
+            yield from (range(first + row, first + min(row + step, part.rows)) for row in range(0, part.rows, step))
+
+    def read(self, run: range, columns: Sequence[str]) -> pa.Table:
+        """Consecutive rows of one part."""
+        number = bisect_right(self.starts, run.start) - 1
+        footer, start = self.footer(number), run.start - self.starts[number]
+        groups = range(bisect_right(footer.starts, start) - 1, bisect_right(footer.starts, start + len(run) - 1))
+        with self._open(number, footer.metadata) as file:
+            table = file.read_row_groups(groups, columns, use_threads=False)
+        if len(table) != footer.starts[groups.stop] - footer.starts[groups.start] or table.num_columns < len(columns):
+            raise self._damaged(number, "it lacks rows or columns that it should have")
+        return table.slice(start - footer.starts[groups.start], len(run))
+
+    def _read_footer(self, number: int) -> Footer:
+        with self._open(number) as file:
+            metadata = file.metadata
+            sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        if sum(sizes) != self.parts[number].rows:
+            raise self._damaged(number, f"it has {sum(sizes)} rows, not {self.parts[number].rows}")
+        kept = metadata.serialized_size
+        for other, footer in reversed(self._footers.copy().items()):
+            kept += footer.metadata.serialized_size
+            if kept > FOOTER_BYTES:
+                self._footers.pop(other, None)
+        return Footer(metadata, list(accumulate(sizes, initial=0)))
+
+    @contextmanager
+    def _open(self, number: int, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+        try:
+            with self.origin.open(self.parts[number]) as source:
+                # Over a network, one request for neighbouring columns. On a disk that only adds threads.
+                remote = not isinstance(source, pa.OSFile)
+                yield pq.ParquetFile(source, metadata=metadata, pre_buffer=remote, page_checksum_verification=True)
+        except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+            if isinstance(error, OSError | MemoryError) and not is_damage(error):
+                raise
+            raise self._damaged(number, " ".join(str(error).split())) from None
+
+    def _damaged(self, number: int, cause: str) -> TerminalError:
+        return TerminalError(f"{self.parts[number].path} in {self.origin} is damaged ({cause}). {self.origin.remedy}")

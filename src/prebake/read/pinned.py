@@ -1,0 +1,62 @@
+"""Turns what a user names, a folder or a Hub id, into one release that cannot move."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from prebake.errors import TerminalError
+from prebake.hub import dataset_id
+from prebake.options import suggest
+from prebake.read.origins import FolderOrigin, HubOrigin, Origin
+from prebake.store.release import RELEASE_FILE, Part, Release, read_release
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Pinned:
+    origin: Origin
+    release: Release
+    revision: str  # opens this release again: its id in a folder, its commit on the Hub
+
+    @property
+    def splits(self) -> list[str]:
+        return sorted({part.split for part in self.release.parts}, key=lambda name: (name != "train", name))
+
+    def parts(self, split: str) -> list[Part]:
+        if split not in self.splits:
+            raise TerminalError(f"{self.origin} has no split {split!r}. {suggest(split, self.splits)}")
+        return [part for part in self.release.parts if part.split == split]
+
+
+def pin(location: Location, revision: str | None = None) -> Pinned:
+    path = Path(os.path.expanduser(location))
+    if not os.path.lexists(path) and (repo := _hub_id(location)):
+        origin = HubOrigin.at(repo, revision)
+        return Pinned(origin, origin.release(), origin.commit)
+    folder = _release_folder(path, revision)
+    release = read_release(folder)
+    if revision not in (None, release.id):
+        raise TerminalError(f"{path} is release {release.id}, not {revision}. Give the destination's folder instead.")
+    return Pinned(FolderOrigin(folder), release, release.id)
+
+
+def _hub_id(location: Location) -> str | None:
+    with suppress(ValueError):
+        return dataset_id(location) if isinstance(location, str) else None
+    return None
+
+
+def _release_folder(path: Path, revision: str | None) -> Path:
+    if not path.is_dir():
+        raise TerminalError(
+            f"{path} is not a folder. Give a destination, a release's folder, or a Hub id (owner/name)."
+        )
+    destination = path.parent if path.name == "latest" else path
+    if revision and (destination / "releases").is_dir():
+        known = [each.parent.name for each in destination.glob(f"releases/[0-9]*/{RELEASE_FILE}")]
+        if revision not in known:
+            raise TerminalError(f"{destination} has no release {revision!r}. {suggest(revision, known)}")
+        return (destination / "releases" / revision).resolve()
+    return (path / "latest" if (path / "latest").is_dir() else path).resolve()

@@ -1,0 +1,91 @@
+"""A release and a few of its rows, as plain text."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from prebake.console import count, duration
+from prebake.errors import TerminalError
+from prebake.read.ids import IdIndex
+from prebake.read.layout import layout_of, stored_columns
+from prebake.read.parts import Parts
+from prebake.read.pinned import Pinned
+
+NUMBERS_SHOWN = 6
+LETTERS_SHOWN = 400
+# What a terminal would obey, and what reorders a line. Joiners stay: many scripts need them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def preview(pinned: Pinned, split: str | None, rows: int, row_id: str | None) -> Iterator[str]:
+    """Lines that show the first `rows` of each split, or the row with that id."""
+    splits = {name: Parts(pinned.origin, pinned.parts(name)) for name in ([split] if split else pinned.splits)}
+    if row_id is None:
+        chosen = [(name, position) for name, parts in splits.items() for position in range(min(rows, parts.rows))]
+    else:
+        chosen = [_find(pinned, splits, row_id)]
+    yield from map(_as_text, _summary(pinned))
+    for name, position in chosen:
+        yield ""
+        yield _as_text(f"{name}[{position}]")
+        yield from map(_as_text, _row(pinned, splits[name], position))
+
+
+def _find(pinned: Pinned, splits: dict[str, Parts], row_id: str) -> tuple[str, int]:
+    for name, parts in splits.items():
+        if (position := IdIndex(parts).find(row_id)) is not None:
+            return name, position
+    raise TerminalError(
+        f"{pinned.origin} has no row {row_id!r} in {', '.join(splits)}. "
+        "An id is <source name>/<key>; rejects.parquet names the samples that have no row."
+    )
+
+
+def _summary(pinned: Pinned) -> Iterator[str]:
+    release = pinned.release
+    splits = ", ".join(f"{name} {sum(part.rows for part in pinned.parts(name)):,}" for name in pinned.splits)
+    reasons = ", ".join(f"{reason} {number:,}" for reason, number in release.reject_reasons.items())
+    seconds = sum(source.seconds for source in release.sources)
+    yield f"{release.recipe}: {'preview' if release.preview else 'release'} {release.id}, built {release.created}"
+    yield f"{count(release.rows, 'row')} ({splits}), {duration(seconds)} of media"
+    yield f"{release.samples - release.rows:,} rejected" + (f" ({reasons})" if reasons else "")
+    for feature in release.features:
+        yield ""
+        yield feature.name
+        facts = {"model": feature.model, "revision": feature.revision, **feature.facts}
+        yield from _aligned({name: value for name, value in facts.items() if value is not None})
+
+
+def _row(pinned: Pinned, parts: Parts, position: int) -> Iterator[str]:
+    layout = layout_of(pinned.release, parts.schema())
+    table = parts.read(range(position, position + 1), stored_columns(layout))
+    return _aligned({name: entry.value(table, 0) for name, entry in layout.items()})
+
+
+def _aligned(values: dict[str, Any]) -> Iterator[str]:
+    width = max(map(len, values), default=0)
+    for name, value in values.items():
+        text = _describe(value)
+        yield f"  {name:<{width}}  {text[:LETTERS_SHOWN]}{' ...' if len(text) > LETTERS_SHOWN else ''}"
+
+
+def _describe(value: Any) -> str:
+    match value:
+        case np.ndarray():
+            first = [_describe(number) for number in value.flat[:NUMBERS_SHOWN].tolist()]
+            return f"{value.dtype} {list(value.shape)}  {' '.join(first)}{' ...' if value.size > len(first) else ''}"
+        case bytes():
+            return count(len(value), "byte")
+        case list():
+            return f"[{', '.join(map(_describe, value))}]"
+        case dict():
+            return f"{{{', '.join(f'{name}: {_describe(each)}' for name, each in value.items())}}}"
+        case float():
+            return f"{value:g}"
+    return "(null)" if value is None else str(value)
+
+
+def _as_text(line: str) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), line)

@@ -1,0 +1,90 @@
+"""One pass over a split in long reads, shared out among ranks and DataLoader workers."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from prebake.read.layout import layout_of, select, stored_columns
+from prebake.read.parts import Parts
+from prebake.read.pinned import Location, pin
+from prebake.read.ranks import find_rank, share
+from prebake.read.rows import Row, make_row
+
+RUN_BYTES = 4 << 20
+RUNS_MIXED = 16  # held at once, and shuffled together
+FEWEST_RUNS = 64  # so that a small split also mixes well
+
+
+class ReleaseStream(IterableDataset[Row]):
+    """Every row once in each epoch, over all ranks and workers. Nothing from the Hub is kept on disk.
+
+    Ranks get counts that differ by one at most. With `drop_last` they get the same, and up to
+    `world_size - 1` rows sit the epoch out.
+    """
+
+    def __init__(
+        self,
+        location: Location,
+        split: str = "train",
+        *,
+        revision: str | None = None,
+        columns: Sequence[str] | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        rank, world_size = find_rank(rank, world_size)
+        pinned = pin(location, revision)
+        self.revision = pinned.revision
+        self.facts: dict[str, dict[str, Any]] = {feature.name: feature.facts for feature in pinned.release.features}
+        self._parts = Parts(pinned.origin, pinned.parts(split))
+        self._layout = select(layout_of(pinned.release, self._parts.schema()), columns)
+        self._shuffle, self._seed = shuffle, seed
+        spare = self._parts.rows % world_size if drop_last else 0
+        self._turns = share(range(self._parts.rows - spare), rank, world_size)  # places in the epoch's order
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # so that persistent workers see it change
+
+    def __repr__(self) -> str:
+        return f"<ReleaseStream of {len(self):,} rows at {self.revision}: {', '.join(self._layout)}>"
+
+    def __len__(self) -> int:
+        """This rank's rows."""
+        return len(self._turns)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Call it on every rank before each epoch, for a new order."""
+        self._epoch.fill_(epoch)
+
+    def __iter__(self) -> Iterator[Row]:
+        worker = get_worker_info()
+        turns = share(self._turns, worker.id, worker.num_workers) if worker else self._turns
+        return self._rows(turns, int(self._epoch))
+
+    def _rows(self, turns: range, epoch: int) -> Iterator[Row]:
+        runs = self._runs(turns, epoch)
+        random = np.random.default_rng([self._seed, epoch, turns.start + 1])
+        while mixed := list(islice(runs, RUNS_MIXED if self._shuffle else 1)):
+            yield from self._mix(mixed, random)
+
+    def _mix(self, runs: list[range], random: np.random.Generator) -> Iterator[Row]:
+        tables = [self._parts.read(run, stored_columns(self._layout)) for run in runs]
+        places = [(table, row) for table in tables for row in range(len(table))]
+        for place in random.permutation(len(places)) if self._shuffle else range(len(places)):
+            yield make_row(self._layout, *places[place])
+
+    def _runs(self, turns: range, epoch: int) -> Iterator[range]:
+        """The positions that fall on some turns. Every process works out the same order, and takes its own piece."""
+        runs = list(self._parts.runs(RUN_BYTES, self._parts.rows // FEWEST_RUNS))
+        if self._shuffle:
+            runs = [runs[number] for number in np.random.default_rng([self._seed, epoch]).permutation(len(runs))]
+        passed = 0
+        for run in runs:
+            if own := run[max(turns.start - passed, 0) : max(turns.stop - passed, 0)]:
+                yield own
+            passed += len(run)

@@ -2,4 +2,14 @@
 
 from importlib.util import find_spec
 
+import pytest
+
 collect_ignore_glob = [] if find_spec("nemo") else ["test_*.py"]
+
+
+@pytest.fixture(scope="session")
+def nano_codec(tmp_path_factory):
+    """A .nemo file with NanoCodec's encoder and seeded weights."""
+    from support.nano import save_seeded_codec
+
+    return save_seeded_codec(tmp_path_factory.mktemp("nano") / "seeded.nemo")

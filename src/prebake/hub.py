@@ -10,6 +10,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -75,6 +76,31 @@ def read_dataset_file(api: HfApi, repo: str, path: str, revision: str) -> bytes:
 
 def has_token() -> bool:
     return bool(_client().token)
+
+
+@dataclass(frozen=True)
+class Account:
+    """Whose token it is."""
+
+    user: str
+    role: str  # read, write or fineGrained
+    organizations: list[str]  # those in which the user is more than a reader
+
+    def __str__(self) -> str:
+        return f"a {'fine-grained' if self.role == 'fineGrained' else self.role} token of the user {self.user}"
+
+    def may_write_under(self, owner: str) -> bool:
+        """True unless it is sure to fail: only the Hub can judge a fine-grained token."""
+        owners = [name.lower() for name in (self.user, *self.organizations)]
+        return self.role == "fineGrained" or (self.role != "read" and owner.lower() in owners)
+
+
+def look_up_account() -> Account:
+    found = call_hub(lambda api: api.whoami(), "the token's account", "Set HF_TOKEN to a current token.")
+    role = found.get("auth", {}).get("accessToken", {}).get("role", "write")
+    return Account(
+        found["name"], role, [org["name"] for org in found.get("orgs", []) if org.get("roleInOrg") != "read"]
+    )
 
 
 def _client() -> HfApi:
@@ -155,8 +181,8 @@ def _refusal(error: HfHubHTTPError, subject: str, advice: str) -> str:
         return f"The Hub has no such revision of {subject}. Correct `revision:`; --update-models moves a model's pin."
     if isinstance(error, errors.RepositoryNotFoundError):
         return f"The Hub does not have {subject}, or it is private. {advice} {token}."
-    if "Invalid credentials" in said:
-        return f"The Hub does not accept the token, which was sent for {subject}. Set HF_TOKEN to a current one."
+    if error.response.status_code == 401 and has_token():
+        return f"The Hub does not accept the token, so it refuses {subject}. Set HF_TOKEN to a current one."
     status = error.response.status_code
     step = f"{token}." if status in (401, 403) else advice
     return f"The Hub refuses {subject} ({status}: {said or 'no reason given'}). {step}"

@@ -29,6 +29,9 @@ class Destination(Options):
     def check_writable(self) -> None:
         """Raise now what publishing would raise after hours of compute."""
 
+    def prepare(self) -> None:
+        """Make what a first release needs, once a run is planned. `check_writable` changes nothing."""
+
     @abstractmethod
     def switch(self, folder: Path, release: Release, decide: Decide) -> bool:
         """Show the release in `folder` in one step, if `decide` agrees about what it would replace."""

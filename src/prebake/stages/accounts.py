@@ -1,5 +1,6 @@
 """Joins the manifest's keys to the cache's, so that every sample ends as a row or as a named reject."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,8 @@ class Accounts:
     computed: int
 
 
-def settle_accounts(run: Run) -> Accounts:
+def settle_accounts(run: Run, lost: Mapping[str, Reject] | None = None) -> Accounts:
+    """`lost` has, by id, the samples whose audio merge could not keep."""
     samples = read_table(run.manifest_file)
     passing = _shard_rejects(run)
     whole = pc.is_null(samples["reason"]).to_numpy().copy()
@@ -51,6 +53,9 @@ def settle_accounts(run: Run) -> Accounts:
         entries.append(index.take(places))
         computed[feature.fingerprint] = len(index.filter(pc.equal(index["_run"], run.name))["_digest"].unique())
 
+    if lost:
+        rejects += [{"id": name, **vars(cause)} for name, cause in lost.items()]
+        whole &= ~pc.is_in(samples["id"], pa.array(list(lost))).to_numpy()
     samples, entries = samples.filter(whole), [each.filter(whole) for each in entries]
     seconds = np.max([each["_seconds"].to_numpy() for each in entries], axis=0)
     return Accounts(

@@ -7,10 +7,11 @@ import pyarrow as pa
 import yaml
 
 from prebake.console import count
-from prebake.store.release import REJECTS_FILE, FeatureRecord, Release
+from prebake.stages.kept_media import AUDIO_COLUMN, has_clips
+from prebake.store.release import REJECTS_FILE, FeatureRecord, Release, load_line
 
 
-def render_card(release: Release, schema: pa.Schema, hub_id: str | None = None) -> str:
+def render_card(release: Release, schema: pa.Schema) -> str:
     splits = list(dict.fromkeys(part.split for part in release.parts))
     in_split = {split: [part for part in release.parts if part.split == split] for split in splits}
     # Each part by name: with a glob, `datasets` would serve stale rows from its cache.
@@ -21,17 +22,18 @@ def render_card(release: Release, schema: pa.Schema, hub_id: str | None = None) 
         "configs": [{"config_name": "default", "data_files": data_files}],
     }
     meanings = {"id": "The source's name, then the sample's key in it", "text": "The transcript, as written"}
+    if has_clips(schema):
+        meanings[AUDIO_COLUMN] = "The source's audio. A time span is a mono WAV of that span"
     for feature in release.features:
         meanings |= feature.columns
     seconds = sum(source.seconds for source in release.sources)
-    location = hub_id or "path/to/this/folder"
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---",
         f"# {_escape(release.recipe)}",
         f"{count(release.rows, 'row')}, {_hours(seconds)} hours. "
         f"{'Preview' if release.preview else 'Release'} `{release.id}`, built by prebake on {release.created[:10]}.",
         "## How to load",
-        f'```python\nfrom datasets import load_dataset\n\ndataset = load_dataset("{location}")\n```',
+        f"```python\nfrom datasets import load_dataset\n{load_line()}```",
         _table(["Split", "Rows"], ([split, sum(part.rows for part in in_split[split])] for split in splits)),
         "## Columns",
         _table(
@@ -43,15 +45,7 @@ def render_card(release: Release, schema: pa.Schema, hub_id: str | None = None) 
             ["Source", "From", "Revision", "Layout", "Samples", "Rows", "Rejected", "Skipped", "Hours"],
             (
                 [
-                    *(
-                        each.name,
-                        each.origin,
-                        each.revision,
-                        each.layout,
-                        each.samples,
-                        each.rows,
-                        each.rejected,
-                    ),
+                    *(each.name, each.origin, each.revision, each.layout, each.samples, each.rows, each.rejected),
                     *(sum(each.skipped.values()), _hours(each.seconds)),
                 ]
                 for each in release.sources

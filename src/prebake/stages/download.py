@@ -9,6 +9,7 @@ from prebake.features.models import find_model
 from prebake.recipe import Recipe, load_recipe
 from prebake.stages.frozen import freeze_recipe
 from prebake.stages.guards import check_owner
+from prebake.stages.kept_media import AUDIO_COLUMN
 from prebake.stages.manifest import build_manifest
 from prebake.stages.shards import plan_shards
 from prebake.store.digests import Digest, inspect_files
@@ -26,9 +27,11 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
     freeze_recipe(run, recipe)
 
     manifest = build_manifest(recipe.sources, workspace, options.limit)
-    pins = {} if options.update_models else _remembered_pins(workspace, recipe, previous)
+    pins = {} if options.update_models else remembered_pins(workspace, recipe, previous)
     features = [pin_feature(feature, workspace, pins) for feature in recipe.features]
-    check_columns(recipe_file, manifest.metadata.column_names, features)
+    check_columns(recipe_file, manifest.metadata.column_names, features, recipe.keep_media)
+    for destination in [] if options.limit else recipe.publish:
+        destination.prepare()
 
     write_table(run.manifest_file, manifest.samples)
     write_table(run.metadata_file, manifest.metadata)
@@ -40,6 +43,7 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
         features=features,
         shards=shards,
         previous=previous,
+        keep_media=recipe.keep_media,
     ).write(run.plan_file)
 
     work = f"{count(sum(shard.samples for shard in shards), 'sample')} to compute"
@@ -57,13 +61,10 @@ def _look_at_destinations(recipe: Recipe) -> list[Release | None]:
     return releases
 
 
-def _remembered_pins(workspace: Workspace, recipe: Recipe, previous: list[Release | None]) -> dict[str, str]:
+def remembered_pins(workspace: Workspace, recipe: Recipe, previous: list[Release | None]) -> dict[str, str]:
     """The newest word on each model. The destinations count too, so that a pin outlives its workspace."""
     history = [
-        (
-            release.sequence,
-            {each.pin: each.revision for each in release.features if each.pin and each.revision},
-        )
+        (release.sequence, {each.pin: each.revision for each in release.features if each.pin and each.revision})
         for release in filter(None, previous)
     ]
     if last := next((run for run in workspace.runs(recipe.name) if run.plan_file.exists()), None):
@@ -104,8 +105,12 @@ def _model_digests(model: ModelFiles | None, workspace: Workspace) -> dict[str, 
     return digests
 
 
-def check_columns(recipe_file: Path, metadata: list[str], features: list[PlannedFeature]) -> None:
+def check_columns(recipe_file: Path, metadata: list[str], features: list[PlannedFeature], keep_media: bool) -> None:
     owners = dict.fromkeys(metadata, "a source")
+    if keep_media and owners.setdefault(AUDIO_COLUMN, "`keep_media`") != "`keep_media`":
+        raise TerminalError(
+            f"{recipe_file}: a source and `keep_media` both give the column {AUDIO_COLUMN!r}. Rename the source's."
+        )
     for position, feature in enumerate(features):
         owner = f"features[{position}] ({feature.record.kind})"
         for column in feature.record.columns:

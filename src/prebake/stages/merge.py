@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from prebake.console import count, log
-from prebake.errors import TerminalError
+from prebake.errors import Reject, TerminalError
 from prebake.recipe import Recipe
 from prebake.stages.accounts import Accounts, settle_accounts
 from prebake.stages.card import render_card
 from prebake.stages.frozen import open_run
 from prebake.stages.guards import check_rejected, check_shrink
+from prebake.stages.kept_media import MediaLost
 from prebake.stages.parts import shape_key, write_parts
 from prebake.store import atomic
 from prebake.store.digests import digest_of_file, digest_of_values
@@ -23,13 +24,18 @@ REJECTS_SHOWN = 10
 
 def merge(run_folder: Path) -> Release:
     run, recipe = open_run(run_folder)
-    if not run.merged_file.exists():
-        accounts = settle_accounts(run)
+    lost: dict[str, Reject] = {}
+    while not run.merged_file.exists():
+        accounts = settle_accounts(run, lost)
         _report_rejects(run, accounts)
         _apply_guards(run, recipe, accounts)
-        with atomic.building(run.release_folder) as draft:
-            _build_release(run, recipe, accounts, draft)
-        Merged(computed=accounts.computed).write(run.merged_file)
+        try:
+            with atomic.building(run.release_folder) as draft:
+                _build_release(run, recipe, accounts, draft)
+        except MediaLost as loss:
+            lost |= loss.rejects
+        else:
+            Merged(computed=accounts.computed).write(run.merged_file)
     return read_release(run.release_folder)
 
 

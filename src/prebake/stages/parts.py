@@ -1,6 +1,7 @@
 """Cuts a release's rows into Parquet parts, and reuses the last release's parts where no row changed."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,10 @@ from numpy.typing import NDArray
 
 from prebake.console import count, progress
 from prebake.stages.accounts import Accounts
+from prebake.stages.kept_media import Clip, read_clips, with_clips
 from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of, digest_of_values
-from prebake.store.formats import cut_by_size, read_table, to_parquet, write_table
+from prebake.store.formats import read_table, to_parquet, write_table
 from prebake.store.release import Part, is_present, read_release
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
@@ -28,46 +30,84 @@ class Reusable:
     part: Part
     run: Run
     rows: Positions
+    bytes: int  # before compression
+
+
+@dataclass
+class Piece:
+    """The rows of a part that is yet to be written."""
+
+    rows: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    clips: list[Clip] = field(default_factory=list)
 
 
 def shape_key(run: Run, accounts: Accounts) -> Digest:
     """All that shapes a row beyond its own sample. Parts are shared only by releases that agree on it."""
     features = [(each.record.fingerprint, each.record.prefix) for each in run.plan.features]
-    return digest_of_values(features, [(field.name, str(field.type)) for field in accounts.metadata.schema])
+    columns = [(column.name, str(column.type)) for column in accounts.metadata.schema]
+    return digest_of_values(features, columns, run.plan.keep_media)
 
 
 def write_parts(run: Run, accounts: Accounts, folder: Path) -> list[Part]:
-    shape = shape_key(run, accounts)
     metadata_bytes = accounts.metadata.nbytes // len(accounts.metadata)
     sizes = metadata_bytes + np.sum([each["_bytes"].to_numpy() for each in accounts.entries], axis=0)
-    reusable = _reusable_parts(run, accounts, shape)
+    reusable = _reusable_parts(run, accounts, shape_key(run, accounts))
     kept: list[Reusable] = []
-    fresh: list[tuple[str, Positions]] = []
+    fresh: dict[str, Positions] = {}
     for split in sorted(accounts.samples["split"].unique().to_pylist(), key=lambda name: (name != "train", name)):
         in_split = np.flatnonzero(pc.equal(accounts.samples["split"], split).to_numpy())
-        staying = _not_compacted([each for each in reusable if each.part.split == split], len(in_split), sizes)
-        rows = np.setdiff1d(in_split, np.concatenate([in_split[:0], *(each.rows for each in staying)]))
+        staying = _not_compacted([each for each in reusable if each.part.split == split], len(in_split))
+        fresh[split] = np.setdiff1d(in_split, np.concatenate([in_split[:0], *(each.rows for each in staying)]))
         kept += staying
-        fresh += [(split, rows[piece]) for piece in cut_by_size(sizes[rows].tolist(), PART_BYTES)]
 
     parts = [each.part for each in kept]
     for each in kept:
         atomic.link_or_copy(each.run.release_folder / each.part.path, folder / each.part.path)
         atomic.link_or_copy(each.run.part_keys_file(each.part), run.part_keys_file(each.part))
-    if not fresh:
+    if not len(new_rows := np.concatenate(list(fresh.values()))):
         return parts
-    megabytes = sum(sizes[rows].sum() for _, rows in fresh) / 1e6
-    with progress(f"Writing {count(len(fresh), 'part')}", megabytes, "MB") as advance:
-        for split, rows in fresh:
-            data = to_parquet(_gather(run, accounts, rows), sizes[rows].tolist())
-            digest = digest_of(data)
-            path = f"data/{split}-{digest[:16]}.parquet"
-            parts.append(Part(path=path, size=len(data), sha256=digest, split=split, rows=len(rows)))
-            atomic.write_bytes(folder / path, data)
-            keys = {"row_key": accounts.samples["row_key"].take(rows), "shape": pa.repeat(shape, len(rows))}
-            write_table(run.part_keys_file(parts[-1]), pa.table(keys))
-            advance(sizes[rows].sum() / 1e6)
+    clips = read_clips(accounts.samples.take(new_rows)) if run.plan.keep_media else None
+    with progress(f"Writing {count(len(new_rows), 'row')}", len(new_rows), "rows") as advance:
+        for split, rows in fresh.items():
+            for piece in _cut(rows, sizes, clips):
+                parts.append(_write_part(run, accounts, folder, split, piece))
+                advance(len(piece.rows))
     return parts
+
+
+def _cut(rows: Positions, sizes: NDArray[np.int64], clips: Iterator[Clip] | None) -> Iterator[Piece]:
+    """Row by row, because a clip's size is known only once it is read."""
+    piece, total = Piece(), 0
+    for row, size in zip(rows.tolist(), sizes[rows].tolist(), strict=True):
+        clip = next(clips) if clips else None
+        size += len(clip.data) if clip else 0
+        if piece.rows and total + size > PART_BYTES:
+            yield piece
+            piece, total = Piece(), 0
+        piece.rows.append(row)
+        piece.sizes.append(size)
+        if clip:
+            piece.clips.append(clip)
+        total += size
+    if piece.rows:
+        yield piece
+
+
+def _write_part(run: Run, accounts: Accounts, folder: Path, split: str, piece: Piece) -> Part:
+    rows = np.array(piece.rows)
+    table = _gather(run, accounts, rows)
+    if piece.clips:
+        table = with_clips(table, piece.clips)
+        piece.clips.clear()  # the table has a copy
+    data = to_parquet(table, piece.sizes)
+    digest = digest_of(data)
+    part = Part(path=f"data/{split}-{digest[:16]}.parquet", size=len(data), sha256=digest, split=split, rows=len(rows))
+    atomic.write_bytes(folder / part.path, data)
+    shape = pa.repeat(shape_key(run, accounts), len(rows))
+    keys = {"row_key": accounts.samples["row_key"].take(rows), "shape": shape, "bytes": piece.sizes}
+    write_table(run.part_keys_file(part), pa.table(keys))
+    return part
 
 
 def _reusable_parts(run: Run, accounts: Accounts, shape: Digest) -> list[Reusable]:
@@ -81,7 +121,7 @@ def _reusable_parts(run: Run, accounts: Accounts, shape: Digest) -> list[Reusabl
         keys = read_table(last.part_keys_file(part))
         rows = np.array([positions.get(key, -1) for key in keys["row_key"].to_pylist()])
         if keys["shape"][0].as_py() == shape and rows.min() >= 0 and _is_untouched(last, part):
-            reusable.append(Reusable(part, last, rows))
+            reusable.append(Reusable(part, last, rows, pc.sum(keys["bytes"]).as_py()))
     return reusable
 
 
@@ -91,8 +131,8 @@ def _is_untouched(run: Run, part: Part) -> bool:
     return is_present(run.release_folder, part) and path.stat().st_mtime_ns <= run.merged_file.stat().st_mtime_ns
 
 
-def _not_compacted(reusable: list[Reusable], rows_in_split: int, sizes: NDArray[np.int64]) -> list[Reusable]:
-    large = [each for each in reusable if sizes[each.rows].sum() >= PART_BYTES / 2]
+def _not_compacted(reusable: list[Reusable], rows_in_split: int) -> list[Reusable]:
+    large = [each for each in reusable if each.bytes >= PART_BYTES / 2]
     gains_a_part = sum(len(each.rows) for each in reusable) < rows_in_split
     return large if len(reusable) - len(large) + gains_a_part > MAX_SMALL_PARTS else reusable
 

@@ -84,6 +84,11 @@ class Release(Document):
         return sum(sum(source.skipped.values()) for source in self.sources)
 
 
+def load_line(location: str = "path/to/this/folder") -> str:
+    """The card's example. A destination that knows its own address puts it in."""
+    return f'\ndataset = load_dataset("{location}")\n'
+
+
 def read_release(folder: Path) -> Release:
     if not (folder / RELEASE_FILE).is_file():
         hint = f"Try {folder / 'latest'}." if (folder / "latest").exists() else "Give a destination's `latest`."

@@ -52,6 +52,7 @@ class Plan(Document):
     features: list[PlannedFeature]
     shards: list[Shard]
     previous: list[Release | None]  # what each destination held
+    keep_media: bool = False
 
 
 class ShardResult(Document):

@@ -1,0 +1,85 @@
+"""What a dataset repo holds at one commit, and which of it is prebake's to change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from prebake.destinations.hub_card import HubCard
+from prebake.errors import TerminalError
+from prebake.hub import read_dataset_file
+from prebake.store.release import CARD_FILE, RELEASE_FILE, Release, StoredFile
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi, RepoFile
+
+
+@dataclass(frozen=True)
+class RepoState:
+    head: str
+    private: bool
+    files: dict[str, RepoFile]
+    release: Release | None
+    card: HubCard
+
+    def holds(self, file: StoredFile) -> bool:
+        """A listing has the SHA-256 of large files only; for the others the size must do."""
+        found = self.files.get(file.path)
+        return found is not None and found.size == file.size and (not found.lfs or found.lfs.sha256 == file.sha256)
+
+    @property
+    def own_files(self) -> list[StoredFile]:
+        """The release's parts and rejects. Its card is apart, because people may edit that."""
+        return [file for file in self.release.files if file.path != CARD_FILE] if self.release else []
+
+    @property
+    def intact(self) -> bool:
+        parts = sorted(part.path for part in self.release.parts) if self.release else None
+        return parts == sorted(map(str, self.card.part_paths)) and all(map(self.holds, self.own_files))
+
+
+def read_repo(api: HfApi, repo: str) -> RepoState | None:
+    """None if there is no such repo, or none that this token may see. Refuses one that is someone else's work."""
+    from huggingface_hub import RepoFile
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    try:
+        info = api.dataset_info(repo)
+    except RepositoryNotFoundError as error:
+        if isinstance(error, GatedRepoError):
+            raise
+        return None
+    head = str(info.sha)
+    listing = api.list_repo_tree(repo, repo_type="dataset", revision=head, recursive=True)
+    files = {file.path: file for file in listing if isinstance(file, RepoFile)}
+    release, card = None, HubCard({})
+    if RELEASE_FILE not in files:
+        _check_unused(repo, list(files))
+    else:
+        release = _read_release(api, repo, head)
+        card = _read_card(api, repo, head) if CARD_FILE in files else card
+    return RepoState(head, bool(info.private), files, release, card)
+
+
+def _check_unused(repo: str, paths: list[str]) -> None:
+    """A first release would replace a card that is there, or hide the data that a repo without one serves."""
+    if found := [path for path in paths if not path.upper().startswith((".", "LICENSE"))]:
+        shown = ", ".join(found[:3]) + (f" and {len(found) - 3:,} more" if len(found) > 3 else "")
+        raise TerminalError(
+            f"The Hub dataset {repo} holds files that prebake did not write: {shown}. "
+            "Give `hub:` a new name, which prebake creates, or remove them."
+        )
+
+
+def _read_release(api: HfApi, repo: str, head: str) -> Release:
+    data = read_dataset_file(api, repo, RELEASE_FILE, head)
+    return Release.parse(data, f"{RELEASE_FILE} in the Hub dataset {repo}")
+
+
+def _read_card(api: HfApi, repo: str, head: str) -> HubCard:
+    if card := HubCard.parse(read_dataset_file(api, repo, CARD_FILE, head)):
+        return card
+    raise TerminalError(
+        f"{CARD_FILE} in the Hub dataset {repo} has lost prebake's two marks, or its header is not YAML, so "
+        "rewriting it could lose someone's text. Restore them from its history, or rename the file."
+    )

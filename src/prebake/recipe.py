@@ -14,6 +14,7 @@ from prebake.errors import TerminalError
 from prebake.features import Feature, parse_feature
 from prebake.options import Options
 from prebake.sources import Source, parse_source
+from prebake.sources.splits import Splits
 from prebake.yaml_file import read_yaml
 
 RECIPE_VERSION = 1
@@ -29,6 +30,7 @@ class Recipe(Options):
     features: list[Annotated[SerializeAsAny[Feature], BeforeValidator(parse_feature)]] = Field(min_length=1)
     publish: list[Annotated[SerializeAsAny[Destination], BeforeValidator(parse_destination)]] = []
     keep_media: bool = False
+    splits: Splits | None = None  # for the sources that have none of their own
     max_rejected: Share = 0.05
     max_shrink: Share = 0.2
     checkpoint_seconds: float = Field(default=30, ge=0)
@@ -46,6 +48,13 @@ class Recipe(Options):
         [(name, uses)] = Counter(source.label for source in self.sources).most_common(1)
         if uses > 1:
             raise ValueError(f"{uses} sources are called {name!r}. Give each a `name:` of its own.")
+        return self
+
+    @model_validator(mode="after")
+    def _hand_splits_down(self) -> Self:
+        for position, source in enumerate(self.sources):
+            if self.splits and source.splits is None:
+                self.sources[position] = source.model_copy(update={"splits": self.splits})
         return self
 
 

@@ -1,7 +1,9 @@
 """Bytes to mono samples, or a reject that says why not."""
 
 import io
+import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 
 from prebake.errors import Reject
 from prebake.media.headers import is_cut_off, mp3_states_its_length
-from prebake.media.payload import Payload, Seconds
+from prebake.media.payload import Payload, Seconds, Span
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac"}
@@ -22,6 +24,8 @@ MAX_SECONDS = 2 * 3600
 MAX_VALUES = 1 << 30  # samples × channels, 4 GB as float32
 MAX_PEAK = 1000.0  # full scale is 1; past this, the file holds integers saved as floats, or garbage
 CANCELLED_BELOW = 0.1  # the average's level, as a share of its channels'
+SPAN_SLACK = 0.1  # seconds; manifests round their times
+_NO_LENGTH = 1 << 62
 # Only these of FFmpeg's demuxers: others, such as playlists, would open further files or addresses.
 _CONTAINERS = {"format_whitelist": "wav,w64,aiff,au,caf,nistsphere,flac,mp3,ogg,mov,aac,asf,matroska"}
 
@@ -41,8 +45,7 @@ class Audio:
 def decode_audio(payload: Payload) -> Audio:
     if not payload.data:
         raise Reject("empty", "the file has no bytes")
-    # soundfile first: FFmpeg silently misreads some big-endian WAVs.
-    channels, rate = _read_with_soundfile(payload.data) or _read_with_ffmpeg(payload.data)
+    channels, rate = _read_span(payload, payload.span) if payload.span else _read(payload.data, MAX_SECONDS)
     if not len(channels):
         raise Reject("empty", "the file has a header and no samples")
     peak = np.maximum(channels.max(), -channels.min())
@@ -65,7 +68,35 @@ def estimate_seconds(file: BinaryIO) -> Seconds:
     return seconds if 0 < seconds <= MAX_SECONDS else min(size / 16_000, MAX_SECONDS)  # 128 kbit/s
 
 
-def _read_with_soundfile(data: bytes) -> tuple[Samples, int] | None:
+def _read(data: bytes, longest: Seconds) -> tuple[Samples, int]:
+    # soundfile first: FFmpeg silently misreads some big-endian WAVs.
+    return _read_with_soundfile(data, longest) or _read_with_ffmpeg(data, longest)
+
+
+def _read_span(payload: Payload, span: Span) -> tuple[Samples, int]:
+    """Seek where that is exact. A lossy decoder has memory, so such a file is decoded whole, once."""
+    with suppress(soundfile.LibsndfileError), soundfile.SoundFile(io.BytesIO(payload.data)) as sound:
+        exact = sound.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
+        if exact and 0 < sound.frames < _NO_LENGTH and not is_cut_off(sound, payload.data):
+            start, stop = _bounds(span, sound.frames, sound.samplerate, sound.channels)
+            sound.seek(start)
+            if len(channels := sound.read(stop - start, dtype="float32", always_2d=True)) == stop - start:
+                return channels, sound.samplerate
+    whole, rate = payload.decoded.get(lambda: _read(payload.data, math.inf))
+    start, stop = _bounds(span, len(whole), rate, whole.shape[1])
+    return whole[start:stop].copy(), rate
+
+
+def _bounds(span: Span, frames: int, rate: int, channels: int) -> tuple[int, int]:
+    start = round(span.offset * rate)
+    stop = frames if span.duration is None else start + round(span.duration * rate)
+    if start >= frames or stop > frames + SPAN_SLACK * rate:
+        raise Reject("bad_span", f"the span runs past the end of the audio, at {frames / rate:.2f} s")
+    _check_size(stop - start, channels, rate, MAX_SECONDS)
+    return start, min(stop, frames)
+
+
+def _read_with_soundfile(data: bytes, longest: Seconds) -> tuple[Samples, int] | None:
     """[N, C] samples and their rate, or None to let FFmpeg try."""
     try:
         sound = soundfile.SoundFile(io.BytesIO(data))
@@ -74,9 +105,9 @@ def _read_with_soundfile(data: bytes) -> tuple[Samples, int] | None:
     with sound:
         if is_cut_off(sound, data):
             raise Reject("truncated", "the file is shorter than its header says")
-        if not 0 < sound.frames < 1 << 62:  # written as a stream, so the header has no length
+        if not 0 < sound.frames < _NO_LENGTH:  # written as a stream, so the header has no length
             return None
-        _check_size(sound.frames, sound.channels, sound.samplerate)
+        _check_size(sound.frames, sound.channels, sound.samplerate, longest)
         try:
             channels = sound.read(dtype="float32", always_2d=True)
         except soundfile.LibsndfileError as error:
@@ -88,7 +119,7 @@ def _read_with_soundfile(data: bytes) -> tuple[Samples, int] | None:
         return channels, sound.samplerate
 
 
-def _read_with_ffmpeg(data: bytes) -> tuple[Samples, int]:
+def _read_with_ffmpeg(data: bytes, longest: Seconds) -> tuple[Samples, int]:
     blocks: list[Samples] = []
     frames = 0
     try:
@@ -101,7 +132,7 @@ def _read_with_ffmpeg(data: bytes) -> tuple[Samples, int]:
                 for block in to_float.resample(frame):
                     rate, width = block.sample_rate, block.layout.nb_channels
                     frames += block.samples
-                    _check_size(frames, width, rate)
+                    _check_size(frames, width, rate, longest)
                     blocks.append(block.to_ndarray().reshape(-1, width).astype(np.float32, copy=False))
             # Only MP4 states a length; for the others FFmpeg estimates one.
             if "mp4" in file.format.name and stream.duration and stream.time_base:
@@ -116,8 +147,8 @@ def _read_with_ffmpeg(data: bytes) -> tuple[Samples, int]:
     return (np.concatenate(blocks), rate) if blocks else (np.empty((0, 1), np.float32), 1)
 
 
-def _check_size(frames: int, channels: int, rate: int) -> None:
-    if frames > MAX_SECONDS * rate or frames * channels > MAX_VALUES:
+def _check_size(frames: int, channels: int, rate: int, longest: Seconds) -> None:
+    if frames > longest * rate or frames * channels > MAX_VALUES:
         raise Reject("too_long", f"over {MAX_SECONDS // 3600} hours, or {MAX_VALUES:,} samples in all channels")
 
 

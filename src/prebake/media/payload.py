@@ -1,9 +1,14 @@
 """All that a feature may read of a sample."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from prebake.errors import Reject
 
 Seconds = float
+Value = TypeVar("Value")
 
 
 class Span(NamedTuple):
@@ -11,7 +16,27 @@ class Span(NamedTuple):
     duration: Seconds | None  # None runs to the end
 
 
+class Once(Generic[Value]):
+    """A result, or a reject, that the first thread to ask works out while the others wait."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._outcome: Value | Reject | None = None
+
+    def get(self, make: Callable[[], Value]) -> Value:
+        with self._lock:
+            if self._outcome is None:
+                try:
+                    self._outcome = make()
+                except Reject as reject:
+                    self._outcome = Reject(reject.reason, reject.detail)
+        if isinstance(self._outcome, Reject):
+            raise Reject(self._outcome.reason, self._outcome.detail)
+        return self._outcome
+
+
 @dataclass(frozen=True, slots=True)
 class Payload:
     data: bytes
     span: Span | None = None
+    decoded: Once[Any] = field(default_factory=Once, compare=False)  # shared by the spans of one file

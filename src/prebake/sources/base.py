@@ -9,22 +9,12 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from prebake.errors import Reject
-from prebake.media.payload import Seconds
 from prebake.options import Options
-from prebake.sources.location import Location
-from prebake.store.digests import Digest
+from prebake.sources.columns import Columns
+from prebake.sources.filters import Fields, Where
+from prebake.sources.rows import Content
+from prebake.sources.splits import DEFAULT_SPLIT, Splits
 from prebake.store.workspace import Workspace
-
-DEFAULT_SPLIT = "train"
-
-
-@dataclass(frozen=True, slots=True)
-class Content:
-    """A sample's media: where it is, what it hashed to, and about how long it plays."""
-
-    location: Location
-    digest: Digest
-    seconds: Seconds
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,18 +34,14 @@ class Listing:
     revision: str | None = None
 
 
-class Columns(Options):
-    """Which of a table's columns hold what."""
-
-    media: str | None = None
-    text: str | None = None
-    id: str | None = None
-
-
 class Source(Options):
     name: str | None = Field(default=None, min_length=1)
     columns: Columns = Columns()
     constants: dict[str, Any] = {}
+    fields: Fields | None = None
+    where: Where = {}
+    split: str | None = None
+    splits: Splits | None = None
 
     @field_validator("constants")
     @classmethod

@@ -1,40 +1,122 @@
 """Where a sample's bytes are, and how precompute gets them back."""
 
 import json
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Self
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from prebake.errors import Reject
-from prebake.media.payload import Payload
-from prebake.store.digests import Digest, digest_of
+from prebake.media.payload import Once, Payload, Span
+from prebake.store.digests import Digest, digest_of, digest_of_values
+from prebake.store.formats import is_damage
+
+UNITS_HELD = 3  # threads straddle the end of one unit and the start of the next
+
+
+class Member(NamedTuple):
+    """Bytes within a tar."""
+
+    offset: int
+    size: int
+
+
+class Cell(NamedTuple):
+    """A value within a Parquet file."""
+
+    column: str
+    group: int
+    row: int
 
 
 @dataclass(frozen=True, slots=True)
 class Location:
     path: str
+    member: Member | None = None
+    cell: Cell | None = None
+    span: Span | None = None
 
     @property
     def unit(self) -> str:
         """Samples with one unit are cheapest to read together, so planning keeps them in one shard."""
-        return self.path
+        return f"{self.path}#{self.cell.column}#{self.cell.group}" if self.cell else self.path
 
     def dumps(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps({name: value for name in self.__slots__ if (value := getattr(self, name))})
 
     @classmethod
     def loads(cls, text: str) -> Self:
-        return cls(**json.loads(text))
+        fields = json.loads(text)
+        kinds: dict[str, Any] = {"member": Member, "cell": Cell, "span": Span}
+        return cls(fields.pop("path"), **{name: kinds[name](*value) for name, value in fields.items()})
+
+
+def digest_of_span(file: Digest, span: Span | None) -> Digest:
+    return digest_of_values(file, *span) if span else file
+
+
+def media_bytes(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Of a binary column, or of the `bytes` and `path` pairs that `datasets` writes."""
+    return column.flatten()[column.type.get_field_index("bytes")] if pa.types.is_struct(column.type) else column
 
 
 class PayloadReader:
     """Reads one shard's samples, roughly in source order, from several threads."""
 
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: Callable[[str], Once[Any]] = lru_cache(UNITS_HELD)(lambda _: Once())
+
     def read(self, location: Location, expected: Digest) -> Payload:
         try:
-            data = Path(location.path).read_bytes()
+            data, digest, decoded = self._read(location)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise Reject("source_changed", "the file went away after the run was planned") from None
-        if digest_of(data) != expected:
-            raise Reject("source_changed", "the file changed after the run was planned")
-        return Payload(data)
+        if digest_of_span(digest, location.span) != expected:
+            raise _changed()
+        return Payload(data, location.span, decoded)
+
+    def _read(self, location: Location) -> tuple[bytes, Digest, Once[Any]]:
+        if cell := location.cell:
+            group = self._shared(location, lambda: _read_group(location.path, cell))
+            return _hashed((cell.row < len(group) and group[cell.row].as_py()) or b"")
+        if location.span:
+            whole: tuple[bytes, Digest, Once[Any]] = self._shared(location, lambda: _hashed(_read_file(location)))
+            return whole
+        return _hashed(_read_file(location))
+
+    def _shared(self, location: Location, make: Callable[[], Any]) -> Any:
+        with self._lock:
+            once = self._held(location.unit)
+        return once.get(make)
+
+
+def _changed() -> Reject:
+    return Reject("source_changed", "the file changed after the run was planned")
+
+
+def _hashed(data: bytes) -> tuple[bytes, Digest, Once[Any]]:
+    return data, digest_of(data), Once()
+
+
+def _read_file(location: Location) -> bytes:
+    offset, size = location.member or (0, -1)
+    with open(location.path, "rb") as file:
+        file.seek(offset)
+        return file.read(size)
+
+
+def _read_group(path: str, cell: Cell) -> pa.ChunkedArray:
+    try:
+        with open(path, "rb") as stream, pq.ParquetFile(stream) as file:
+            if cell.group >= file.num_row_groups or cell.column not in file.schema_arrow.names:
+                raise _changed()
+            return media_bytes(file.read_row_group(cell.group, [cell.column])[cell.column])
+    except (OSError, pa.ArrowInvalid) as error:
+        if is_damage(error):
+            raise _changed() from None
+        raise

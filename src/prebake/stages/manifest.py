@@ -5,11 +5,13 @@ from itertools import islice, zip_longest
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from prebake.console import count, log
-from prebake.errors import Reject, TerminalError
+from prebake.errors import Reject
 from prebake.sources import Source
 from prebake.sources.base import Listing, Sample
+from prebake.stages.metadata import merge_metadata
 from prebake.store.digests import digest_of_values
 from prebake.store.release import SourceRecord
 from prebake.store.workspace import Workspace
@@ -39,12 +41,11 @@ class Manifest:
 def build_manifest(sources: list[Source], workspace: Workspace, limit: int | None) -> Manifest:
     listings = {source.label: source.scan(workspace, limit) for source in sources}
     chosen = _share_out(limit, {name: listing.samples for name, listing in listings.items()})
-    entries = [_entry(name, sample) for name, samples in chosen.items() for sample in samples]
-    return Manifest(
-        samples=pa.Table.from_pylist(entries, SAMPLES),
-        metadata=_one_schema({name: _metadata(name, samples) for name, samples in chosen.items() if samples}),
-        sources=[_record(name, listing, len(chosen[name])) for name, listing in listings.items()],
-    )
+    records = [_record(name, listing, len(chosen[name])) for name, listing in listings.items()]
+    metadata = merge_metadata(chosen)
+    samples = pa.Table.from_pylist([_entry(name, sample) for name, each in chosen.items() for sample in each], SAMPLES)
+    _report_leaks(samples)
+    return Manifest(samples, metadata, records)
 
 
 def _share_out(limit: int | None, samples: dict[str, list[Sample]]) -> dict[str, list[Sample]]:
@@ -70,33 +71,15 @@ def _entry(source: str, sample: Sample) -> dict[str, Any]:
     }
 
 
-def _metadata(source: str, samples: list[Sample]) -> pa.Table:
-    columns = {"id": pa.array([f"{source}/{sample.key}" for sample in samples])}
-    names = dict.fromkeys(name for sample in samples for name in sample.metadata)
-    for name in sorted(names, key=lambda name: name != "text"):
-        try:
-            values = pa.array([sample.metadata.get(name) for sample in samples])
-        except (pa.ArrowException, OverflowError) as error:
-            raise TerminalError(
-                f"The column {name!r} of the source {source!r} mixes types ({error}). Make them the same."
-            ) from None
-        columns["source_id" if name == "id" else name] = values
-    return pa.table(columns)
-
-
-def _one_schema(tables: dict[str, pa.Table]) -> pa.Table:
-    first_seen: dict[str, tuple[str, pa.Field]] = {}
-    for source, table in tables.items():
-        for field in (field for field in table.schema if field.type != pa.null()):
-            other_source, other = first_seen.setdefault(field.name, (source, field))
-            try:
-                pa.unify_schemas([pa.schema([other]), pa.schema([field])], promote_options="permissive")
-            except pa.ArrowException:
-                raise TerminalError(
-                    f"The column {field.name!r} is {other.type} in the source {other_source!r} and {field.type} "
-                    f"in {source!r}. Rename one of them, or make the types the same."
-                ) from None
-    return pa.concat_tables(tables.values(), promote_options="permissive")
+def _report_leaks(samples: pa.Table) -> None:
+    """Media that is both trained on and tested on flatters a model."""
+    spread = samples.filter(pc.is_valid(samples["digest"]))
+    splits = spread.group_by("digest", use_threads=False).aggregate([("split", "count_distinct")])
+    leaked = splits.filter(pc.greater(splits["split_count_distinct"], 1))["digest"]
+    if len(leaked):
+        copies = spread.filter(pc.equal(spread["digest"], leaked[0])).to_pylist()
+        examples = " and ".join({copy["split"]: f"{copy['id']} ({copy['split']})" for copy in copies}.values())
+        log.warning("Identical media is in more than one split: %s, such as %s.", count(len(leaked), "case"), examples)
 
 
 def _record(name: str, listing: Listing, samples: int) -> SourceRecord:

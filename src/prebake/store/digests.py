@@ -53,6 +53,7 @@ def inspect_files(
     memory: Path,
     measure: Callable[[BinaryIO], float] = lambda _: 0.0,
     what: str = "file",
+    stamp_by: Callable[[os.stat_result], str | None] = stamp_of,
 ) -> dict[str, FileFacts | Reject]:
     """Each file's digest and length, reading only the files that `memory` does not know as they are now."""
     known = _recall(memory)
@@ -64,7 +65,7 @@ def inspect_files(
         except _ABSENT as error:
             found[path] = _reject(error)
             continue
-        stamp = stamp_of(status)
+        stamp = stamp_by(status)
         if path in known and known[path][0] == stamp:
             found[path] = known[path][1]
         else:

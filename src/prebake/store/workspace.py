@@ -53,6 +53,9 @@ class Workspace:
     def digest_memory(self, folder: Path) -> Path:
         return self.root / "digests" / f"{digest_of_values(str(folder))[:32]}.parquet"
 
+    def listing_memory(self, *identity: str | None) -> Path:
+        return self.root / "listings" / f"{digest_of_values(*identity)[:32]}.parquet"
+
     def lock_file(self, recipe: str, purpose: str) -> Path:
         return self.root / "runs" / recipe / f".{purpose}.lock"
 

@@ -1,0 +1,133 @@
+"""From the names in a table to the files of a source, which they can never leave."""
+
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from prebake.errors import Reject
+from prebake.media.kinds import is_media, suffix_of, without_media_suffix
+from prebake.sources.tree import Tree
+
+MEDIA_FOLDERS = ("", "wavs", "clips", "wav", "audio")  # beside a table that gives bare names
+_ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/")
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def _as_path(cell: str) -> str:
+    return posixpath.normpath(cell.strip().replace("\\", "/").removeprefix("file://"))
+
+
+class Finder:
+    def __init__(self, tree: Tree) -> None:
+        self.root = tree.root.rstrip("/") + "/"
+        self.names = set(tree.names)
+        self.media = [name for name in tree.names if is_media(name)]
+        self.suffixes = set(map(suffix_of, self.media))
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        """By folded path, less the extension."""
+        index = defaultdict(list)
+        for name in self.media:
+            index[_fold(without_media_suffix(name))].append(name)
+        return dict(index)
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[str]]:
+        """By each ending of that."""
+        index = defaultdict(list)
+        for stem, names in self._by_stem.items():
+            for ending in _endings(stem):
+                index[ending] += names
+        return dict(index)
+
+    def names_file(self, cell: str) -> bool:
+        path = _as_path(cell)
+        return is_media(path) or path in self.names or _fold(posixpath.basename(path)) in self._by_ending
+
+    def resolve(self, cells: list[str], table: str) -> list[tuple[str, Reject | None]]:
+        """For each cell, its file; or the name that the file would have, and why there is none."""
+        base = posixpath.dirname(table)
+        paths = list(map(_as_path, cells))
+        found = [
+            cell if cell in self.names and not base else self._beside(path, base)
+            for cell, path in zip(cells, paths, strict=True)
+        ]
+        # A search could pair a row whose file is gone with another folder's, so only if no name holds as it stands.
+        if not any(found):
+            found = [self._anywhere(path, base) for path in paths]
+        example = next(((path, name) for path, name in zip(paths, found, strict=True) if name), None)
+        return [
+            (name, None) if name else self._absent(path, base, example) for path, name in zip(paths, found, strict=True)
+        ]
+
+    def _within(self, path: str, base: str) -> str | None:
+        whole = posixpath.normpath(posixpath.join(self.root, base, path))
+        return whole.removeprefix(self.root) if whole.startswith(self.root) else None
+
+    def _beside(self, path: str, base: str) -> str | None:
+        if _ABSOLUTE.match(path):
+            if path.startswith(self.root):
+                return self._at(path.removeprefix(self.root))
+            places = (self._within(ending, folder) for ending in _endings(path) for folder in (base, ""))
+        else:
+            folders = (*(posixpath.join(base, folder) for folder in MEDIA_FOLDERS), "")
+            places = (self._within(path, folder) for folder in folders)
+        return next(filter(None, (self._at(place) for place in places if place)), None)
+
+    def _anywhere(self, path: str, base: str) -> str | None:
+        if path.startswith(".."):
+            return None
+        if "/" in path and (rerooted := self._beside("/" + path, base)):
+            return rerooted
+        under = "" if not base or base.startswith("..") else base + "/"
+        for ending in _endings(_fold(without_media_suffix(path))):
+            if names := [name for name in self._by_ending.get(ending, [])[:100] if name.startswith(under)]:
+                return self._pick(path, names)
+            if not _ABSOLUTE.match(path):
+                break
+        return None
+
+    def _at(self, place: str) -> str | None:
+        if place in self.names:
+            return place
+        return self._pick(place, self._by_stem.get(_fold(without_media_suffix(place)), []))
+
+    def _pick(self, path: str, names: list[str]) -> str | None:
+        """Another extension will do if the source has no file with this one: it was converted."""
+        if (suffix := suffix_of(path)) in self.suffixes:
+            names = [name for name in names if suffix_of(name) == suffix]
+        return names[0] if len(names) == 1 else None
+
+    def _absent(self, path: str, base: str, example: tuple[str, str] | None) -> tuple[str, Reject]:
+        if not _ABSOLUTE.match(path) and self._within(path, base) is None and path.startswith(".."):
+            return path, Reject("outside_source", "the path leads out of the source; `root:` can widen it")
+        name = _by_analogy(path, *example) if example else None
+        if name is None:
+            name = "/".join(path.split("/")[1:][-3:]) if _ABSOLUTE.match(path) else self._within(path, base) or path
+        return name, Reject("missing_file", "the source has no such file, or has several that could be meant")
+
+
+def _endings(path: str) -> Iterator[str]:
+    """Longest first."""
+    parts = path.lstrip("/").split("/")[-64:]
+    return ("/".join(parts[start:]) for start in range(len(parts)))
+
+
+def _by_analogy(path: str, other_path: str, other_name: str) -> str | None:
+    """`LJ002` is `wavs/LJ002.wav` if `LJ001` is `wavs/LJ001.wav`, so a row keeps its id when its file goes."""
+    written, real = other_path.split("/")[:-1], other_name.split("/")[:-1]
+    while written and real and _fold(written[-1]) == _fold(real[-1]):
+        written, real = written[:-1], real[:-1]
+    prefix = "".join(f"{part}/" for part in written)
+    if not path.startswith(prefix) or _ABSOLUTE.match(rest := path.removeprefix(prefix)):
+        return None
+    if suffix_of(other_path) != suffix_of(other_name):
+        rest = without_media_suffix(rest) + posixpath.splitext(other_name)[1]
+    return "/".join([*real, rest])

@@ -1,0 +1,108 @@
+"""Layouts in which tables name the files: audio folders, LJSpeech, Common Voice and NeMo manifests."""
+
+import math
+import posixpath
+from collections import Counter
+from typing import Any
+
+from prebake.errors import Reject, TerminalError
+from prebake.media.payload import Span
+from prebake.sources.columns import Columns, Roles, choose_media, find_column, plain_name
+from prebake.sources.finder import Finder
+from prebake.sources.rows import Layout, Row, Untyped
+from prebake.sources.tables import Table, read_metadata
+from prebake.sources.tree import Tree
+from prebake.store.digests import digest_of_values
+
+SAMPLE_ROWS = 200  # enough to tell which column names files
+LONGEST_SPAN = 1e7  # seconds
+
+
+def listed_layout(tree: Tree, tables: list[str], columns: Columns) -> Layout:
+    finder = Finder(tree)
+    tree.fetch(tables)
+    kinds: dict[str, None] = {}
+    rows: list[Row] = []
+    for name in tables:
+        table = read_metadata(tree, name, finder.names_file, columns)
+        if table.records:
+            media = _media_column(table, finder, columns, tree.describe(name))
+            kinds[_kind(table, media, name)] = None
+            rows += _rows(tree, name, table, media, finder, columns)
+    if not rows:
+        raise TerminalError(f"{tree.describe(tables[0])} has no rows. Fill it in, or delete it to take every file.")
+    if not any(row.name in finder.names for row in rows):
+        raise TerminalError(
+            f"{rows[0].place} names {rows[0].name!r}, and neither that nor any other row's file is in "
+            f"{tree.describe()}. Name the folder that holds them with `root:`, or mount its disk."
+        )
+    unlisted = set(finder.media).difference(row.name for row in rows)
+    return Layout(" and ".join(kinds), rows, Counter(no_row=len(unlisted)))
+
+
+def _media_column(table: Table, finder: Finder, columns: Columns, where: str) -> str:
+    def names_files(column: str) -> bool:
+        cells = [cell for _, values in table.records[:SAMPLE_ROWS] if (cell := _file_name(values.get(column)))]
+        return 2 * sum(map(finder.names_file, cells)) >= len(cells) > 0
+
+    return choose_media(table.columns, names_files, columns, where)
+
+
+def _kind(table: Table, media: str, name: str) -> str:
+    if table.ljspeech:
+        return "LJSpeech"
+    if plain_name(media) == "audio_filepath":
+        return "NeMo manifest"
+    if {"client_id", "sentence"} <= set(table.columns):
+        return "Common Voice"
+    return f"audio folder with {posixpath.basename(name)}"
+
+
+def _file_name(value: Any) -> str:
+    value = value.get("path") if isinstance(value, dict) else value
+    return str(value) if isinstance(value, str | int) and str(value).strip() else ""
+
+
+def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, columns: Columns) -> list[Row]:
+    names = table.columns
+    roles = Roles.among(names, columns, tree.describe(name))
+    nemo = plain_name(media) == "audio_filepath"
+    offset, duration = (find_column(each, names) or each for each in ("offset", "duration"))
+    cells = [_file_name(values.get(media)) for _, values in table.records]
+    table_split = tree.split_of_table(name)
+    rows = []
+    for (place, values), cell, (file, reject) in zip(table.records, cells, finder.resolve(cells, name), strict=True):
+        values = {column: value if column == roles.text else _tidy(value) for column, value in values.items()}
+        key, metadata = roles.apply(values, place)
+        metadata.pop(media, None)
+        if not cell:
+            file, reject = digest_of_values(metadata)[:16], Reject("missing_file", "the row names no file")
+        row = Row(place, file, metadata, reject, key, table_split or tree.split_of(file))
+        if nemo:
+            _add_span(row, values.get(offset), values.get(duration))
+        rows.append(row)
+    return rows
+
+
+def _tidy(value: Any) -> Any:
+    return Untyped(value.strip()) or None if isinstance(value, Untyped) else value
+
+
+def _add_span(row: Row, offset: Any, duration: Any) -> None:
+    """As NeMo has it, a duration of 0 runs to the end."""
+    start, length = _seconds(offset), _seconds(duration)
+    if offset is None:
+        row.at_most = length if length > 0 else None
+    elif start >= 0 and length >= 0:
+        row.span = Span(start, length or None)
+    else:
+        row.key = f"{row.key or row.name}#{offset}-{duration}"
+        row.content = Reject("bad_span", "`offset` and `duration` must be seconds, and not negative")
+
+
+def _seconds(value: Any) -> float:
+    try:
+        seconds = float(value or 0) + 0.0
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+    return seconds if seconds < LONGEST_SPAN else math.nan

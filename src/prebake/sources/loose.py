@@ -1,0 +1,88 @@
+"""Layouts with no table: LibriSpeech, a transcript beside each file, and bare media."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from prebake.errors import Reject
+from prebake.media.kinds import is_media, without_media_suffix
+from prebake.sources.columns import Columns, Roles
+from prebake.sources.rows import Layout, Row, Untyped
+from prebake.sources.tree import Tree, printable
+from prebake.text import decode_text
+
+SIDECAR_SUFFIXES = (".txt", ".original.txt", ".normalized.txt", ".lab")
+_PAPERWORK = re.compile(r"readme|licen[cs]e|copying|notes?|change|citation|speaker|info|about|todo|requirements")
+_SUBSET = re.compile(r"(train|dev|test)-[\w-]+")
+_MISSING = Reject("missing_file", "there is a transcript, and no media of the same name")
+
+
+def librispeech(tree: Tree, columns: Columns) -> Layout | None:
+    chapters = [name for name in tree.names if name.lower().endswith(".trans.txt")]
+    if not chapters:
+        return None
+    roles = Roles.among(["id", "text", "speaker", "chapter"], columns, tree.describe())
+    media = {without_media_suffix(name): name for name in tree.names if is_media(name)}
+    rows = []
+    tree.fetch(chapters)
+    for chapter in chapters:
+        folder, where = posixpath.dirname(chapter), tree.describe(chapter)
+        subset = ["", "", "", *posixpath.join(tree.root, folder).rstrip("/").split("/")][-3]
+        split = subset if _SUBSET.fullmatch(subset) else tree.split_of(chapter)
+        for number, line in enumerate(decode_text(tree.read(chapter), where).split("\n"), 1):
+            if not line.strip():
+                continue
+            utterance, text = [*line.split(maxsplit=1), ""][:2]
+            values = {
+                "text": text,
+                **dict(zip(("speaker", "chapter"), map(Untyped, utterance.split("-")), strict=False)),
+            }
+            place, stem = f"{where}, line {number}", posixpath.join(folder, utterance)
+            key, metadata = roles.apply(values | ({"id": utterance} if roles.id == "id" else {}), place)
+            rows.append(
+                Row(place, media.get(stem, f"{stem}.flac"), metadata, None if stem in media else _MISSING, key, split)
+            )
+    unlisted = set(filter(is_media, tree.names)).difference(row.name for row in rows)
+    return Layout("LibriSpeech", rows, Counter(no_row=len(unlisted)))
+
+
+def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
+    """`whole` says that every row will be wanted."""
+    texts = {printable(name).lower(): name for name in tree.names if name.lower().endswith(SIDECAR_SUFFIXES)}
+    exact = set(texts.values()) | {name for name in tree.names if name.endswith(SIDECAR_SUFFIXES)}
+    media = [name for name in tree.names if is_media(name)]
+    pairs, claimed = {}, set()
+    for name in media if texts else []:
+        wanted = [stem + suffix for stem in (name, without_media_suffix(name)) for suffix in SIDECAR_SUFFIXES]
+        found = [text for each in wanted if (text := each if each in exact else texts.get(printable(each).lower()))]
+        claimed.update(found)
+        if found:
+            pairs[name] = found[0]
+    if not pairs:
+        return None
+    roles = Roles.among(["text"], columns, tree.describe())
+    folders = set(map(posixpath.dirname, pairs))
+    orphans = [
+        name
+        for name in sorted(exact - claimed)
+        if posixpath.dirname(name) in folders and not _PAPERWORK.match(posixpath.basename(name).lower())
+    ]
+
+    def rows() -> Iterator[Row]:
+        tree.fetch(list(pairs.values()) if whole else [])
+        for name, sidecar in pairs.items():
+            where = tree.describe(sidecar)
+            key, metadata = roles.apply({"text": decode_text(tree.read(sidecar), where).strip("\n")}, where)
+            yield Row(where, name, metadata, key=key, split=tree.split_of(name))
+        for name in orphans:
+            absent = posixpath.splitext(name)[0]
+            absent += "" if is_media(absent) else posixpath.splitext(next(iter(pairs)))[1]
+            yield Row(tree.describe(name), absent, content=_MISSING, split=tree.split_of(name))
+
+    return Layout("a transcript beside each file", rows(), Counter(no_row=len(media) - len(pairs)))
+
+
+def bare_files(tree: Tree, names: list[str], columns: Columns) -> Layout:
+    Roles.among([], columns, f"{tree.describe()}, with no table,")
+    return Layout("audio files", (Row(tree.describe(name), name, split=tree.split_of(name)) for name in names))

@@ -1,0 +1,45 @@
+"""What a layout makes of a source's files, before filters, splits and hashing."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from prebake.errors import Reject
+from prebake.media.payload import Seconds, Span
+from prebake.sources.location import Location
+from prebake.store.digests import Digest
+
+
+class Untyped(str):
+    """Text from a format with no types, such as CSV. Its column becomes numbers if all of it reads as such."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """A sample's media: where it is, what it hashed to, and about how long it plays."""
+
+    location: Location
+    digest: Digest
+    seconds: Seconds
+
+
+@dataclass(slots=True)
+class Row:
+    place: str  # for messages: a table and its line, or a file
+    name: str  # the file's path within its source; embedded media may have none
+    metadata: dict[str, Any] = field(default_factory=dict)
+    content: Content | Reject | None = None  # None for a file that is yet to be hashed
+    key: str | None = None  # if it is not the name
+    split: str | None = None
+    span: Span | None = None
+    at_most: Seconds | None = None  # a duration with no offset: a span only if the file is longer
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    rows: Iterable[Row]  # lazy where that spares a preview some reading
+    skipped: Counter[str] = field(default_factory=Counter)

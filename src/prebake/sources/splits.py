@@ -1,0 +1,106 @@
+"""Splits: those that a source has, and those that a recipe assigns."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Annotated, Any
+
+from prebake.errors import TerminalError
+from prebake.options import suggest
+from prebake.sources.filters import Filter, Lookup, checked_by, comparable
+
+DEFAULT_SPLIT = "train"
+
+_USUAL = (
+    dict.fromkeys(["train", "training"], "train")
+    | dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
+    | dict.fromkeys(["test", "testing", "eval", "evaluation"], "test")
+)
+_SHARD = re.compile(r"(.+?)-\d{5}-of-\d{5}.*")
+_TABLE = re.compile(r"(?:(?:manifest|metadata)[_-])?([a-z]+)(?:[_-](?:manifest|metadata|\d+))?")
+
+
+def split_by_folder(name: str) -> str | None:
+    """Only a folder called exactly `train`, `test` or the like. A clip's own name decides nothing."""
+    folders = [] if name.startswith("..") else name.lower().split("/")[:-1]
+    return next((_USUAL[folder] for folder in folders if folder in _USUAL), None)
+
+
+def split_by_table(name: str) -> str | None:
+    stem = posixpath.basename(name).rpartition(".")[0]
+    if shard := _SHARD.fullmatch(stem):
+        return None if shard[1] in ("data", "shard", "part") else shard[1]
+    table = _TABLE.fullmatch(stem.lower())
+    return table and _USUAL.get(table[1])
+
+
+def loadable_name(split: str) -> str:
+    """`datasets` takes only word characters joined by dots, and keeps `all` for itself."""
+    if not re.fullmatch(r"\w+(\.\w+)*", split):
+        split = re.sub(r"\W+", "_", split.strip())
+    return f"{split}_" if split.lower() == "all" else split[:60].rstrip(".")
+
+
+def is_same_split(one: str, other: str) -> bool:
+    first, second = (loadable_name(name).lower() for name in (one, other))
+    return _USUAL.get(first, first) == _USUAL.get(second, second)
+
+
+def no_such_split(where: str, wanted: str, splits: Iterable[str]) -> TerminalError:
+    return TerminalError(f"{where} has no split {wanted!r}, which `split:` names. {suggest(wanted, set(splits))}")
+
+
+class Splitter:
+    """A recipe's `splits`: a filter for each split, or `by` a column with a share for each."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self.by = settings.get("by")
+        self.filters: dict[str, Filter] = {}
+        self.shares: dict[str, float] = {}
+        for split, rule in settings.items():
+            if split == "by" and isinstance(rule, str):
+                continue
+            if not split.strip() or split == "by":
+                raise ValueError("`by` takes one column's name, and each split needs a name.")
+            if self.by and isinstance(rule, int | float) and not isinstance(rule, bool) and 0 <= rule <= 1:
+                self.shares[split] = rule
+            elif not self.by and isinstance(rule, dict) and rule:
+                self.filters[split] = Filter(rule)
+            else:
+                raise ValueError(
+                    f"{split}: give each split a filter, as in {{test: {{speaker: [ann, bo]}}}}; or give `by` and "
+                    "shares from 0 to 1, as in {by: speaker, validation: 0.02}."
+                )
+        total = sum(self.shares.values())
+        if self.by and (not self.shares or total > 1 + 1e-9 or (DEFAULT_SPLIT in self.shares and total < 1 - 1e-9)):
+            raise ValueError("give shares that add up to 1, or leave out `train`, which takes the rest.")
+
+    def assign(self, lookup: Lookup, kept: str, place: str) -> str | None:
+        """None leaves the row out: `train` has a filter too, and the row passes none."""
+        if self.by:
+            return self._by_hash(comparable(lookup(self.by)))
+        passed = [split for split, condition in self.filters.items() if condition.holds(lookup)]
+        if len(passed) > 1:
+            raise TerminalError(f"{place} fits the splits {' and '.join(passed)}. Make their filters disjoint.")
+        return passed[0] if passed else None if DEFAULT_SPLIT in self.filters else kept
+
+    def _by_hash(self, group: object) -> str:
+        """Of the group alone, so that neither other rows nor the source can move it."""
+        if group is None:
+            return DEFAULT_SPLIT
+        text = str(group) if not isinstance(group, Decimal) else _shortest(group)
+        point = int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8]) / 2**64
+        for split in sorted(self.shares.keys() - {DEFAULT_SPLIT}):
+            if (point := point - self.shares[split]) < 0:
+                return split
+        return DEFAULT_SPLIT
+
+
+def _shortest(number: Decimal) -> str:
+    digits = f"{number:f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+Splits = Annotated[dict[str, Any], checked_by(Splitter)]

@@ -1,0 +1,69 @@
+"""One schema for the metadata of all sources."""
+
+import re
+from typing import Any
+
+import pyarrow as pa
+
+from prebake.errors import TerminalError
+from prebake.sources.base import Sample
+from prebake.sources.rows import Untyped
+
+# Only where the number gives the text back: `007` and `1e5` are names.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})\.[0-9]{1,20}")
+
+
+def merge_metadata(samples: dict[str, list[Sample]]) -> pa.Table:
+    """`id`, `text`, then the other columns as they first appear. A source that lacks one has nulls."""
+    columns = {"id": pa.array([f"{source}/{sample.key}" for source, each in samples.items() for sample in each])}
+    names = {name: None for each in samples.values() for sample in each for name in sample.metadata}
+    for name in sorted(names, key=lambda name: name != "text"):
+        values = {source: [sample.metadata.get(name) for sample in each] for source, each in samples.items()}
+        columns[name] = _column(name, _typed(values))
+    return pa.table(columns)
+
+
+def _typed(values: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """Untyped text is numbers if all of it can be, and no source has real text in the column."""
+    texts = [value for each in values.values() for value in each if isinstance(value, str)]
+    if not texts or not all(isinstance(text, Untyped) for text in texts):
+        return values
+    if all(text.lower() in ("true", "false") for text in texts):
+        meanings: dict[str, Any] = {text: text.lower() == "true" for text in texts}
+    elif all(_INTEGER.fullmatch(text) or _DECIMAL.fullmatch(text) for text in set(texts)):
+        meanings = {text: float(text) if "." in text else int(text) for text in set(texts)}
+    else:
+        return values
+    return {
+        source: [meanings[value] if isinstance(value, str) else value for value in each]
+        for source, each in values.items()
+    }
+
+
+def _column(name: str, values: dict[str, list[Any]]) -> pa.ChunkedArray:
+    tables: dict[str, pa.Table] = {}
+    for source, each in values.items():
+        try:
+            tables[source] = table = pa.table({name: pa.array([_storable(value) for value in each])})
+        except (pa.ArrowException, OverflowError, UnicodeError, RecursionError) as error:
+            raise TerminalError(
+                f"The column {name!r} of the source {source!r} mixes types, or has a value that Parquet cannot hold "
+                f"({error}). Make them the same."
+            ) from None
+        for other_source, other in tables.items():
+            try:
+                pa.concat_tables([other, table], promote_options="permissive")
+            except pa.ArrowException:
+                raise TerminalError(
+                    f"The column {name!r} is {other[name].type} in the source {other_source!r} and {table[name].type} "
+                    f"in {source!r}. Rename one of them, or make the types the same."
+                ) from None
+    return pa.concat_tables(tables.values(), promote_options="permissive")[name]
+
+
+def _storable(value: Any) -> Any:
+    """Parquet has no struct without fields."""
+    if isinstance(value, dict):
+        return {name: _storable(each) for name, each in value.items()} or None
+    return [_storable(each) for each in value] if isinstance(value, list) else value

@@ -9,7 +9,8 @@ from prebake.errors import TerminalError
 from prebake.features.base import Column, Encoder, Feature, Spec
 from prebake.features.codecs.config import read_codec_config
 from prebake.features.models import transformers_files
-from prebake.media.resample import RESAMPLER
+from prebake.features.resampling import with_resampler
+from prebake.media.resample import Resampler
 from prebake.store.run import ModelFiles
 
 NANO_CODEC = "nvidia/nemo-nano-codec-22khz-0.6kbps-12.5fps"
@@ -20,6 +21,7 @@ class CodecTokens(Feature):
 
     model: str = Field(default=NANO_CODEC, min_length=1)
     codebooks: int | None = Field(default=None, ge=1)
+    resampler: Resampler = "soxr"
 
     def model_files(self, names: list[str]) -> list[str]:
         archives = [name for name in names if name.lower().endswith(".nemo")]
@@ -46,16 +48,17 @@ class CodecTokens(Feature):
             Column(f"{stem}_{number}", pa.list_(pa.int32()), f"Codebook {number}: one token for each frame")
             for number in range(1, codebooks + 1)
         ]
-        return Spec(
+        spec = Spec(
             family=config.family,
             modules=("torch", config.family),
             columns=[*layers, Column("encoded_len", pa.int32(), "Frames in the clip")],
-            settings={"codebooks": codebooks, "resampler": RESAMPLER, "precision": "float32"},
+            settings={"codebooks": codebooks, "precision": "float32"},
             facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop},
         )
+        return with_resampler(spec, self.resampler)
 
     def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
         from prebake.features.codecs.encoder import TokenEncoder
 
         layers = self.describe(model).schema.names[:-1]
-        return TokenEncoder(read_codec_config(model), layers, device)
+        return TokenEncoder(read_codec_config(model), layers, device, self.resampler)

@@ -1,14 +1,38 @@
 """Sample-rate conversion. The method changes a codec's tokens, so it is part of a fingerprint."""
 
+import math
+from typing import Literal
+
 import soxr
 
+from prebake.errors import Reject, TerminalError
 from prebake.media.audio import Audio, Samples
 
-RESAMPLER = "soxr"
+Resampler = Literal["soxr", "torchaudio"]
+
+MAX_TORCHAUDIO_TAPS = 1 << 25  # 128 MB, and several times that while the filter is built
 
 
-def resample(audio: Audio, rate: int) -> Samples:
+def resample(audio: Audio, rate: int, method: Resampler = "soxr") -> Samples:
     if audio.rate == rate:
         return audio.samples
+    if method == "torchaudio":
+        return _with_torchaudio(audio, rate)
     samples: Samples = soxr.resample(audio.samples, audio.rate, rate, quality="HQ")
+    return samples
+
+
+def _with_torchaudio(audio: Audio, rate: int) -> Samples:
+    try:
+        import torch
+        from torchaudio import functional
+    except (ImportError, OSError) as error:
+        raise TerminalError(
+            f"`resampler: torchaudio` cannot import torchaudio ({error}). Install the build that matches this torch; "
+            "or run `make install-models`, and set $PREBAKE_WORKER_PYTHON to its .venv-models/bin/python."
+        ) from None
+    # Its filter grows with the product of the two rates, in lowest terms.
+    if audio.rate * rate // math.gcd(audio.rate, rate) ** 2 > MAX_TORCHAUDIO_TAPS:
+        raise Reject("odd_rate", f"torchaudio needs too much memory for {audio.rate} Hz to {rate} Hz; soxr does not")
+    samples: Samples = functional.resample(torch.tensor(audio.samples), audio.rate, rate).numpy()
     return samples

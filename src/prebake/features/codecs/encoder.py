@@ -13,7 +13,7 @@ from prebake.features.codecs.config import CodecConfig
 from prebake.features.device import batch_seconds_for, choose_device, inference, stack_on
 from prebake.media.audio import Samples, decode_audio
 from prebake.media.payload import Payload, Seconds
-from prebake.media.resample import resample
+from prebake.media.resample import Resampler, resample
 from prebake.store.cache import Row
 
 TILE_FRAMES = 750  # a minute, at 12.5 frames a second
@@ -39,8 +39,8 @@ class Clip:
 
 
 class TokenEncoder:
-    def __init__(self, config: CodecConfig, layers: list[str], device: str) -> None:
-        self._config, self._layers = config, layers
+    def __init__(self, config: CodecConfig, layers: list[str], device: str, resampler: Resampler) -> None:
+        self._config, self._layers, self._resampler = config, layers, resampler
         self._device = choose_device(device)
         self._codec = _load_codec(config, len(layers), self._device)
         self.batch_seconds = batch_seconds_for(self._device)
@@ -52,7 +52,7 @@ class TokenEncoder:
 
     def prepare(self, payload: Payload) -> Clip:
         audio = decode_audio(payload)
-        samples = resample(audio, self._config.sample_rate)
+        samples = resample(audio, self._config.sample_rate, self._resampler)
         if len(samples) < self._config.hop:
             frame = self._config.hop / self._config.sample_rate
             raise Reject("too_short", f"{audio.seconds:.4f} s is less than one frame of {frame:.4f} s")

@@ -1,0 +1,15 @@
+"""What the choice of resampler asks of a worker."""
+
+from dataclasses import replace
+
+from prebake.features.base import Spec
+from prebake.media.resample import Resampler
+
+
+def with_resampler(spec: Spec, resampler: Resampler) -> Spec:
+    spec = replace(spec, settings=spec.settings | {"resampler": resampler})
+    if resampler != "torchaudio":
+        return spec
+    # The transformers extra and image have no torchaudio. FunASR's have both.
+    family = "funasr" if spec.family == "transformers" else spec.family
+    return replace(spec, family=family, modules=(*spec.modules, "torchaudio"))

@@ -1,0 +1,96 @@
+"""`teacher_states`: a frozen speech model's states for each frame, and what its classifier makes of them."""
+
+from typing import Any, Self
+
+import pyarrow as pa
+from pydantic import Field, model_validator
+
+from prebake.errors import TerminalError
+from prebake.features.base import Column, Encoder, Feature, Spec
+from prebake.features.resampling import with_resampler
+from prebake.features.teachers.config import TeacherConfig, read_teacher_config, teacher_files
+from prebake.media.audio import MAX_SECONDS
+from prebake.media.payload import Seconds
+from prebake.media.resample import Resampler
+from prebake.store.run import ModelFiles
+
+EMOTION2VEC = "emotion2vec/emotion2vec_plus_base"
+
+
+class TeacherStates(Feature):
+    code_version = 1
+
+    model: str = Field(default=EMOTION2VEC, min_length=1)
+    layer: int = Field(default=-1, strict=True)
+    min_seconds: Seconds = Field(default=0.5, ge=0)
+    max_seconds: Seconds = Field(default=12.0, gt=0, le=MAX_SECONDS)
+    resampler: Resampler = "soxr"
+
+    @model_validator(mode="after")
+    def _lengths_are_in_order(self) -> Self:
+        if self.min_seconds > self.max_seconds:
+            raise ValueError(
+                f"`min_seconds: {self.min_seconds:g}` is more than `max_seconds: {self.max_seconds:g}`. Change one."
+            )
+        return self
+
+    def model_files(self, names: list[str]) -> list[str]:
+        if files := teacher_files(names):
+            return files
+        raise TerminalError(
+            f"The model {self.model} has neither a config.yaml with one .pt file, nor a config.json with weights. "
+            f"Set `model:` to a whole folder, or to a teacher such as {EMOTION2VEC} or facebook/wav2vec2-base-960h."
+        )
+
+    def describe(self, model: ModelFiles | None) -> Spec:
+        config = read_teacher_config(model)
+        if not config.frames(round(self.max_seconds * config.sample_rate)):
+            raise TerminalError(f"`max_seconds: {self.max_seconds:g}` leaves {self.model} no frame. Raise it.")
+        layer, labels = self._layer_of(config), list(config.labels.values())
+        head = [
+            Column("probs", _frames_of(len(labels)), "Each frame's probability of each label, in the labels' order"),
+            Column("inten", _frames_of(1), "Each frame's intensity: √(top probability) × loudness envelope"),
+        ]
+        spec = Spec(
+            family=config.family,
+            modules=("torch", config.family),
+            columns=[
+                Column("states", _frames_of(config.width), f"Each frame's state after layer {layer} of {config.depth}"),
+                *(head if labels else []),
+                Column("cut_seconds", pa.float32(), "Seconds cut from the clip's end; 0 if it is whole"),
+            ],
+            settings={
+                "layer": layer,
+                "min_seconds": self.min_seconds,
+                "max_seconds": self.max_seconds,
+                "precision": "float32",
+            },
+            facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop}
+            | ({"labels": labels} if labels else {}),
+        )
+        return with_resampler(spec, self.resampler)
+
+    def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+        from prebake.features.teachers.encoder import StateEncoder
+
+        config = read_teacher_config(model)
+        return StateEncoder(
+            config,
+            device,
+            layer=self._layer_of(config),
+            min_seconds=self.min_seconds,
+            max_seconds=self.max_seconds,
+            resampler=self.resampler,
+        )
+
+    def _layer_of(self, config: TeacherConfig) -> int:
+        layers = config.depth + 1  # 0 is the first block's input
+        if not -layers <= self.layer < layers:
+            raise TerminalError(
+                f"{self.model} has no `layer: {self.layer}`. Use 0 to {config.depth}, or count back from -1, the last."
+            )
+        return self.layer % layers
+
+
+def _frames_of(width: int) -> pa.DataType:
+    return pa.list_(pa.list_(pa.float16(), width))

@@ -1,0 +1,1 @@
+"""Adapters between `teacher_states` and the speech model libraries."""

@@ -1,0 +1,106 @@
+"""Audio in, each clip's own states out, for any teacher."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from prebake.errors import Reject
+from prebake.features.device import batch_seconds_for, choose_device, inference, stack_on
+from prebake.features.teachers.config import TeacherConfig
+from prebake.media.audio import Audio, Samples, decode_audio
+from prebake.media.envelope import envelope, normalise_peak
+from prebake.media.payload import Payload, Seconds
+from prebake.media.resample import Resampler, resample
+from prebake.store.cache import Row
+
+RESAMPLER_REACH: Seconds = 1.0  # far more than either filter looks ahead
+
+
+class Teacher(Protocol):
+    def __call__(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """[B, N] to the chosen layer's states [B, T, D] and, with a head, its logits [B, T, classes]."""
+
+
+@dataclass(frozen=True)
+class Clip:
+    samples: Samples  # as the model takes them
+    envelope: NDArray[np.float64]  # [T]
+    seconds: Seconds
+    cut_seconds: Seconds
+
+
+class StateEncoder:
+    def __init__(
+        self,
+        config: TeacherConfig,
+        device: str,
+        *,
+        layer: int,
+        min_seconds: Seconds,
+        max_seconds: Seconds,
+        resampler: Resampler,
+    ) -> None:
+        self._config, self._resampler = config, resampler
+        self._min_seconds, self._max_seconds = min_seconds, max_seconds
+        self._device = choose_device(device)
+        self._teacher = _load_teacher(config, layer, self._device)
+        self.batch_seconds = batch_seconds_for(self._device)
+
+    def prepare(self, payload: Payload) -> Clip:
+        audio, rate = decode_audio(payload), self._config.sample_rate
+        if audio.seconds < self._min_seconds:
+            raise Reject("too_short", f"{audio.seconds:.4f} s is less than `min_seconds: {self._min_seconds:g}`")
+        start = Audio(audio.samples[: round((self._max_seconds + RESAMPLER_REACH) * audio.rate)], audio.rate)
+        samples = resample(start, rate, self._resampler)[: round(self._max_seconds * rate)]
+        if not (frames := self._config.frames(len(samples))):
+            raise Reject("too_short", f"{audio.seconds:.4f} s is less than the model needs for one frame")
+        samples = normalise_peak(samples)
+        return Clip(
+            samples=self._standardise(samples),
+            envelope=envelope(samples, frames, self._config.hop),
+            seconds=len(samples) / rate,
+            cut_seconds=max(audio.seconds - self._max_seconds, 0.0),
+        )
+
+    def _standardise(self, samples: Samples) -> Samples:
+        if (floor := self._config.variance_floor) is None:
+            return samples
+        standard: Samples = (samples - samples.mean()) / np.sqrt(samples.var() + floor)
+        return standard
+
+    def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
+        clips = [clip.samples for clip in batch]
+        lengths = [len(clip) for clip in clips]
+        with inference():
+            states, logits = self._teacher(stack_on(self._device, clips, max(lengths)), lengths)
+            outputs = {"states": states.half().cpu().numpy()}
+            if logits is not None:
+                outputs["probs"] = logits[..., list(self._config.labels)].softmax(dim=-1).cpu().numpy()
+        return [_row(clip, {name: values[n] for name, values in outputs.items()}) for n, clip in enumerate(batch)]
+
+
+def _row(clip: Clip, padded: dict[str, NDArray[Any]]) -> Row | Reject:
+    columns = {name: values[: len(clip.envelope)] for name, values in padded.items()}
+    if "probs" in columns:
+        confidence = columns["probs"].max(axis=1).clip(0, 1)
+        columns["inten"] = (np.sqrt(confidence) * clip.envelope)[:, None]
+    # Copies, so that a row does not keep its whole batch in memory.
+    columns = {name: np.array(values, np.float16, order="C") for name, values in columns.items()}
+    for name, values in columns.items():
+        if not np.isfinite(values).all():
+            return Reject("non_finite", f"the model's `{name}` are NaN, or too large for float16")
+    return {**columns, "cut_seconds": clip.cut_seconds}
+
+
+def _load_teacher(config: TeacherConfig, layer: int, device: torch.device) -> Teacher:
+    if config.family == "funasr":
+        from prebake.features.teachers.emotion2vec import Emotion2vecTeacher
+
+        return Emotion2vecTeacher(config, layer, device)
+    from prebake.features.teachers.wav2vec2 import Wav2Vec2Teacher
+
+    return Wav2Vec2Teacher(config, layer, device)

@@ -1,0 +1,86 @@
+"""wav2vec2 and its relatives HuBERT and WavLM, through transformers."""
+
+import warnings
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub.errors import StrictDataclassError
+from safetensors import SafetensorError
+from transformers.utils import logging
+
+from prebake.console import log
+from prebake.features.teachers.config import PREPROCESSOR_FILES, TeacherConfig, reading_config
+from prebake.features.teachers.padding import ClipEnds
+from prebake.features.teachers.weights import check_fit, reading_weights
+
+_AUTO_CLASSES = {
+    None: "AutoModel",
+    "ForSequenceClassification": "AutoModelForAudioClassification",
+    "ForAudioFrameClassification": "AutoModelForAudioFrameClassification",
+}
+_ENCODER_WEIGHTS = ("feature_extractor.", "feature_projection.", "encoder.")
+
+
+class Wav2Vec2Teacher:
+    def __init__(self, config: TeacherConfig, layer: int, device: torch.device) -> None:
+        self._model = _load(config).to(device)
+        self._base = self._model.base_model
+        self._ends = ClipEnds(config, self._base.feature_extractor, self._base.encoder.pos_conv_embed)
+        self._layer = layer if layer < config.depth else None
+        self._has_head = config.head is not None
+        self._mixes_layers = hasattr(self._model, "layer_weights")
+        if not self._has_head:
+            del self._base.encoder.layers[layer + 1 :]  # one spare, so that no final norm touches ours
+
+    def __call__(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
+        padding = self._ends.begin(audio, lengths)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Support for mismatched key_padding_mask")  # WavLM's own masks
+            output = self._base(
+                audio,
+                attention_mask=None if padding is None else ~padding,
+                output_hidden_states=self._mixes_layers or self._layer is not None,
+                return_dict=True,
+            )
+        states = output.last_hidden_state if self._layer is None else output.hidden_states[self._layer]
+        return states, self._classify_frames(output) if self._has_head else None
+
+    def _classify_frames(self, output: Any) -> Any:
+        """The model's own head, without its mean over frames."""
+        x = output.last_hidden_state
+        if self._mixes_layers:
+            shares = self._model.layer_weights.softmax(dim=0)
+            x = sum(share * states for share, states in zip(shares, output.hidden_states, strict=True))
+        if hasattr(self._model, "projector"):
+            x = self._model.projector(x)
+        return self._model.classifier(x)
+
+
+def _load(config: TeacherConfig) -> Any:
+    if not any((config.path / name).is_file() for name in PREPROCESSOR_FILES):
+        log.warning("%s has no preprocessor_config.json, so clips are taken at 16 kHz and standardised.", config.path)
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()  # its report on the keys; `check_fit` has the last word
+    with (
+        reading_config(config.path / "config.json", StrictDataclassError),
+        reading_weights(config.path, SafetensorError),
+    ):
+        model, report = getattr(transformers, _AUTO_CLASSES[config.head]).from_pretrained(
+            config.path,
+            dtype=torch.float32,
+            local_files_only=True,
+            trust_remote_code=False,
+            weights_only=True,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+        )
+    # Training alone uses masked_spec_embed. A CTC or pretraining head is no fault; a spare encoder layer is.
+    prefix = f"{model.base_model_prefix}."
+    check_fit(
+        config.path,
+        missing=(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")),
+        misshapen=(key for key, *_ in report["mismatched_keys"]),
+        unexpected=(key for key in report["unexpected_keys"] if key.removeprefix(prefix).startswith(_ENCODER_WEIGHTS)),
+    )
+    return model.eval()

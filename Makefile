@@ -5,9 +5,10 @@ UV_VERSION = 0.13.15
 # uv does not read pip's settings.
 INDEXES = $(if $(PIP_INDEX_URL),--default-index $(PIP_INDEX_URL)) $(addprefix --find-links ,$(PIP_FIND_LINKS))
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
-TARGETS ?= base transformers nemo funasr
+FAMILIES ?= base transformers torchaudio funasr nemo
+PREBAKE_IMAGE ?= prebake-{family}:$(VERSION)
 
-.PHONY: demo install install-models test test-all lint images pins
+.PHONY: demo install install-models test test-all test-models test-docker lint images pins
 
 demo: install
 	@.venv/bin/python -m prebake_airflow recipes/demo.yaml
@@ -27,9 +28,13 @@ install-models: .venv-models/.installed
 test: install
 	.venv/bin/pytest -n 2 --dist loadfile -m "not models and not docker"
 
-test-all: install install-models
-	.venv/bin/pytest -n 2 --dist loadfile -m "not models"
-	.venv-models/bin/pytest -m models tests/models
+test-all: test test-models test-docker
+
+test-models: install install-models
+	.venv-models/bin/pytest -n 2 --dist loadfile tests/models
+
+test-docker: install
+	.venv/bin/pytest -m docker
 
 lint: install
 	.venv/bin/ruff check .
@@ -37,8 +42,9 @@ lint: install
 	.venv/bin/mypy
 
 images:
-	for target in $(TARGETS); do \
-		docker build $(BUILD_ARGS) -f containers/worker.Dockerfile --target $$target -t prebake-$$target:$(VERSION) . || exit; \
+	for family in $(FAMILIES); do \
+		docker build $(BUILD_ARGS) --file containers/worker.Dockerfile --target $$family \
+			--tag $(subst {family},$$family,$(PREBAKE_IMAGE)) . || exit; \
 	done
 
 pins: install

@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith(("PREBAKE_", "AIRFLOW"))]:
     del os.environ[name]
 os.environ["PYTHONPATH"] = str(ROOT / "tests" / "plugin")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run side by side
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 

@@ -35,7 +35,9 @@ def write_cuts(folder, rate, lengths):
 
 def tokens_of(row, prefix=""):
     """[K, T]."""
-    return np.array([value for name, value in row.items() if name.startswith((f"{prefix}layer", f"{prefix}nano_layer"))])
+    return np.array(
+        [value for name, value in row.items() if name.startswith((f"{prefix}layer", f"{prefix}nano_layer"))]
+    )
 
 
 def agreement(ours, theirs, frames=slice(None)):

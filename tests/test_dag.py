@@ -1,0 +1,86 @@
+"""The DAGs, on real Airflow with the process runner."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+from support.airflow import run_dag, task_states, try_dag
+from support.project import ROOT, Project
+from support.speech import DEMO, DEMO_CLIPS
+
+
+def test_the_demo_publishes_every_clip_and_then_has_a_quiet_green_night(tmp_path):
+    demo = Project(tmp_path / "{{ recipes }}")  # a path is never a template
+    shutil.copytree(DEMO, demo.root / "demo")
+    shutil.copy(DEMO.with_suffix(".yaml"), demo.recipe)
+    summary = run_dag(demo)
+    rows = demo.load(tmp_path / "out" / "demo" / "latest")["train"]
+    assert summary["computed"] == len(rows) == len(DEMO_CLIPS) == 12
+    assert rows[0]["text"] == "The oven is already warm."
+    assert all(len(row["layer_8"]) == row["encoded_len"] > 10 for row in rows)
+    assert sum(path.stat().st_size for path in DEMO.iterdir()) < 1_000_000
+
+    (demo.root / "demo" / "12.wav").unlink()
+    table = demo.root / "demo" / "metadata.csv"
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
+    summary = run_dag(demo)
+    assert (summary["computed"], summary["rows"], summary["changed"]) == (0, 11, True)
+    states = task_states(demo.workspace / "airflow")
+    assert states == dict.fromkeys(["download", "merge", "publish"], ("success", 1)) | {"precompute": ("skipped", 0)}
+
+
+def test_a_failed_shard_alone_is_retried_and_a_guard_is_not(project):
+    project.add_clips(4)
+    (project.clips / "bad.wav").write_text("not audio")
+    (project.root / "fault").touch()
+    project.configure(features=[{"kind": "loudness", "fail_once": project.root / "fault"}])
+    finished = try_dag(project, "--shards", 2)
+
+    assert finished.returncode == 65
+    assert "Error: 1 of the 5 samples of the source 'clips' were rejected" in finished.stderr
+    states = task_states(project.workspace / "airflow")
+    assert sorted([states["precompute[0]"], states["precompute[1]"]]) == [("success", 1), ("success", 2)]
+    assert states["merge"] == ("failed", 1)
+    assert states["publish"][0] == "upstream_failed"
+
+
+PARSE = """
+import json, socket, sys
+from airflow.dag_processing.dagbag import DagBag
+
+socket.socket.connect = None
+bag = DagBag(sys.argv[1])
+dags = {
+    name: {"cron": getattr(dag.timetable, "expression", None), "order": [task.task_id for task in dag.topological_sort()]}
+    for name, dag in bag.dags.items()
+}
+print(json.dumps({"dags": dags, "errors": bag.import_errors, "torch": "torch" in sys.modules}))
+"""
+
+
+def test_each_recipe_is_a_dag_and_a_broken_one_is_an_error_of_its_own(tmp_path):
+    recipes = tmp_path / "recipes"
+    recipes.mkdir()
+    demo = DEMO.with_suffix(".yaml").read_text()
+    (recipes / "demo.yaml").write_text(demo)
+    (recipes / "a copy.yaml").write_text(demo)
+    (recipes / "nightly.yml").write_text(demo.replace("name: demo", 'name: nightly\nschedule: "0 2 * * *"'))
+    (recipes / "cron.yaml").write_text(demo.replace("name: demo", "name: cron\nschedule: nightly"))
+    (recipes / "typo.yaml").write_text(demo.replace("sources", "sorces"))
+    settings = {"AIRFLOW_HOME": str(tmp_path / "home"), "PREBAKE_RECIPES": str(recipes)}
+    output = subprocess.check_output([sys.executable, "-c", PARSE, ROOT / "dags"], env=os.environ | settings)
+    parsed = json.loads(output.splitlines()[-1])
+
+    order = ["download", "precompute", "merge", "publish"]
+    assert parsed["dags"] == {
+        "prebake_demo": {"cron": None, "order": order},
+        "prebake_nightly": {"cron": "0 2 * * *", "order": order},
+    }
+    [(file, error)] = parsed["errors"].items()
+    assert file.endswith("broken_recipes.py")
+    assert "typo.yaml: unknown key 'sorces'" in error
+    assert "cron.yaml: schedule: 'nightly' is not a cron expression" in error
+    assert "a copy.yaml: name: demo.yaml is called 'demo' too" in error
+    assert not parsed["torch"]

@@ -1,0 +1,186 @@
+"""Releases in a folder: their parts, card, order and checks."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from prebake.stages import parts
+from support.project import Project, invoke, read_rows
+
+
+def part_files(project):
+    return {path.name: path.stat().st_ino for path in project.latest.glob("data/*")}
+
+
+def merged_run(project):
+    run = project.stage("download", project.recipe)["run"]
+    project.stage("precompute", run)
+    project.stage("merge", run)
+    return run
+
+
+def test_a_release_holds_the_contract_s_files_and_needs_no_workspace(project):
+    project.add_clips(3)
+    project.run()
+    shutil.rmtree(project.workspace)
+    [part] = part_files(project)
+    assert sorted(path.name for path in project.latest.iterdir()) == [
+        "README.md",
+        "data",
+        "rejects.parquet",
+        "release.json",
+    ]
+    assert project.latest.resolve().parent == project.root / "out" / "releases"
+    header = yaml.safe_load((project.latest / "README.md").read_text().split("---")[1])
+    assert header["configs"][0]["data_files"] == [{"split": "train", "path": [f"data/{part}"]}]
+    assert project.load()["train"].to_list() == list(project.rows().values())
+    assert invoke("verify", project.latest).exit_code == 0
+
+
+def test_the_card_accounts_for_the_run_and_keeps_users_text_as_text(project):
+    project.add_clips(3)
+    (project.clips / "bad.wav").touch()
+    project.configure(sources=[{"path": "clips", "name": "<b>a|b", "constants": {"[x](y)": 1}}], max_rejected=1).run()
+    card = (project.latest / "README.md").read_text()
+    assert r"| &lt;b&gt;a\|b | clips |" in card
+    assert "| 4 | 3 | 1 | 0 | 0.000 |" in card
+    assert r"| \[x\](y) | int64 |" in card
+    assert "| empty | 1 |" in card
+    assert str(project.root) not in card + (project.latest / "release.json").read_text()
+
+
+def test_shard_count_leaves_no_trace(project, tmp_path):
+    project.add_clips(9)
+    other = Project(tmp_path / "other")
+    shutil.copytree(project.clips, other.clips)
+    project.run("--shards", 1)
+    other.run("--shards", 4)
+    assert part_files(project).keys() == part_files(other).keys()
+
+
+def test_parts_with_no_changed_row_are_linked_and_earlier_releases_stay(project, monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 250)
+    clips = project.add_clips(10)
+    project.run()
+    first, rows, release = part_files(project), project.rows(), project.latest.resolve()
+    assert len(first) > 2
+
+    project.add_clips(1, start=10)
+    project.run()
+    second = part_files(project)
+    assert first.items() < second.items()
+    assert len(second) == len(first) + 1
+
+    clips[0].unlink()
+    project.run()
+    assert len(second.items() - part_files(project).items()) == 1
+    assert len(project.rows()) == 10
+    assert read_rows(release) == rows
+
+
+def test_small_parts_are_compacted(project, monkeypatch):
+    monkeypatch.setattr(parts, "MAX_SMALL_PARTS", 3)
+    counts = []
+    for night in range(5):
+        project.add_clips(1, start=night)
+        project.run()
+        counts.append(len(part_files(project)))
+    assert counts == [1, 2, 3, 1, 2]
+    assert len(project.rows()) == 5
+
+
+def test_an_older_run_never_replaces_a_newer_one(project):
+    project.add_clips(10)
+    older = merged_run(project)
+    project.add_clips(1, start=10)
+    project.run("--workspace", project.root / "elsewhere")
+    assert project.stage("publish", older)["changed"] is False
+    assert len(project.rows()) == 11
+
+
+def test_nor_one_that_a_newer_run_found_up_to_date(project):
+    project.add_clips(10)
+    project.run()
+    [mistake] = project.add_clips(1, start=10)
+    older = merged_run(project)
+    mistake.unlink()
+    assert project.run()["changed"] is False
+    assert project.stage("publish", older)["changed"] is False
+    assert len(project.rows()) == 10
+
+
+def test_each_destination_catches_up_by_itself(project):
+    project.add_clips(2)
+    project.run()
+    release = project.latest.readlink()
+    assert project.configure(publish=[{"path": "out"}, {"path": "copy"}]).run()["changed"] is True
+    assert project.latest.readlink() == release
+    assert read_rows(project.root / "copy" / "latest") == project.rows()
+
+
+def test_another_recipe_s_dataset_is_refused_before_any_compute(project):
+    project.add_clips(1)
+    project.run()
+    project.configure(name="intruder", features=[{"kind": "loudness", "gain": 3}])
+    assert "holds the dataset of the recipe 'test'" in project.refusal()
+    assert len(list(project.workspace.glob("cache/*"))) == 1
+
+
+def test_files_that_prebake_did_not_write_are_left_alone(project):
+    project.add_clips(1)
+    project.latest.mkdir(parents=True)
+    (project.latest / "notes.txt").write_text("mine")
+    assert "not the link that prebake makes" in project.refusal()
+    project.latest.rename(project.root / "out" / "kept")
+    project.run()
+    assert (project.root / "out" / "kept" / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("file", ["out/latest/release.json", ".prebake/prebake-workspace.json"])
+def test_a_newer_format_is_refused(project, file):
+    project.add_clips(1)
+    project.run()
+    path = project.root / file
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    assert "has format version 2, and this prebake knows up to 1. Upgrade prebake" in project.refusal()
+
+
+def flip_a_byte(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "fault"),
+    [
+        ("data/*", flip_a_byte, "does not match its checksum"),
+        ("data/*", lambda path: path.unlink(), "is missing"),
+        ("data/*", lambda path: shutil.copy(path, path.with_name("train-extra.parquet")), "is not listed"),
+        ("README.md", flip_a_byte, "README.md does not match"),
+        ("rejects.parquet", lambda path: path.unlink(), "rejects.parquet is missing"),
+        ("release.json", lambda path: path.write_text(path.read_text().replace('"rows": 3', '"rows": 2')), "rows"),
+        ("release.json", lambda path: path.write_text("{"), "is damaged"),
+    ],
+)
+def test_verify_finds_damage(project, pattern, damage, fault):
+    project.add_clips(3)
+    project.run()
+    damage(next(project.latest.glob(pattern)))
+    result = invoke("verify", project.latest)
+    assert result.exit_code == 65
+    assert fault in result.stderr
+
+
+def test_a_damaged_part_once_deleted_is_rebuilt_from_the_cache(project):
+    project.add_clips(3)
+    project.run()
+    rows, [part] = project.rows(), project.latest.glob("data/*")
+    flip_a_byte(part)  # and so the workspace's link to the same bytes
+    part.unlink()
+    summary = project.run()
+    assert (summary["computed"], summary["changed"]) == (0, True)
+    assert invoke("verify", project.latest).exit_code == 0
+    assert project.rows() == rows

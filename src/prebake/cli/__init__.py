@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from prebake.cli import reading, releases, stages
+from prebake.cli import reading, recipes, releases, stages
 from prebake.console import show_messages
 from prebake.stages.pipeline import run_recipe
 from prebake.stages.worker import exit_with_parent
@@ -17,6 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(show_messages)
+app.command()(recipes.init)
+app.command()(recipes.check)
 app.command(help="Run a recipe's four stages here, without Airflow.")(stages.run_command(run_recipe))
 app.command()(releases.verify)
 app.command()(reading.show)

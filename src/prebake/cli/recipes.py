@@ -1,0 +1,40 @@
+"""Commands that write a recipe, and try one out."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from prebake.cli.reporting import reporting
+from prebake.cli.stages import RecipeFile, WorkspaceFolder
+from prebake.errors import EXIT_TERMINAL
+from prebake.stages.check import check_recipe
+from prebake.stages.starter import DEFAULT_MODEL, write_starter
+from prebake.store.workspace import workspace_for
+
+
+def init(
+    source: Annotated[str, typer.Argument(metavar="PATH_OR_HUB_ID", help="A folder, a table, or a Hub dataset.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: the source's name, with .yaml.")
+    ] = None,
+    model: Annotated[str, typer.Option(metavar="ID_OR_PATH", help="The codec.")] = DEFAULT_MODEL,
+) -> None:
+    """Write a recipe for a source. Never overwrites a file."""
+    with reporting():
+        path = shlex.quote(str(write_starter(source, output, model)))
+    print(f"Wrote {path}. Next:\n  prebake check {path}\n  prebake run {path}")
+
+
+def check(
+    recipe: RecipeFile,
+    workspace: WorkspaceFolder = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Look at only N samples.")] = None,
+) -> None:
+    """Show what a run would find and cost, and every problem in its way. Computes and publishes nothing."""
+    with reporting():
+        findings = check_recipe(recipe, workspace_for(recipe, workspace), limit)
+    print(findings)
+    if findings.problems:
+        raise typer.Exit(EXIT_TERMINAL)

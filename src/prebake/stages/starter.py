@@ -1,0 +1,110 @@
+"""`prebake init`: a first recipe for a folder, a file or a Hub dataset."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from prebake.errors import TerminalError
+from prebake.features.codec_tokens import NANO_CODEC
+from prebake.hub import dataset_id
+from prebake.recipe import parse_recipe
+from prebake.stages.manifest import build_manifest
+from prebake.store import atomic
+from prebake.store.workspace import Workspace, workspace_for
+
+DEFAULT_MODEL = "kyutai/mimi"  # it needs no NeMo
+TRIED_SAMPLES = 5
+
+_TEMPLATE = """\
+name: {name}
+# schedule: "0 2 * * *"  # in Airflow, every night
+sources:
+  - {kind}: {source}
+features:
+  - kind: codec_tokens
+    model: {model}{hint}
+publish:
+  - path: {out}
+  # - hub: you/{name}  # private, unless you add `private: false`
+"""
+
+
+def write_starter(source: str, output: Path | None, model: str) -> Path:
+    kind, target = _recognise(source)
+    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", target):
+        raise TerminalError(f"{target!r} has a character that a recipe cannot hold. Rename it.")
+    name = _name_for(Path(target))
+    path = output or Path(f"{name}.yaml")
+    _refuse_existing(path)
+    folder = Path(os.path.abspath(path.parent))
+    entry = {kind: _from(folder, target) if kind == "path" else target}
+    model = _from(folder, model, explicit=True) if os.path.exists(model) else model
+    features = [{"kind": "codec_tokens", "model": model}]
+    recipe = parse_recipe({"name": name, "sources": [entry], "features": features}, path)
+    text = _TEMPLATE.format(
+        name=_scalar(name),
+        kind=kind,
+        source=_scalar(entry[kind]),
+        model=_scalar(model),
+        hint=f"  # or {NANO_CODEC}" if model == DEFAULT_MODEL else "",
+        out=_scalar(_beside(folder, name, target if kind == "path" else None)),
+    )
+    try:
+        build_manifest(recipe.sources, Workspace.open(workspace_for(path)), TRIED_SAMPLES)
+    except TerminalError as error:
+        if not _ASKS_FOR_A_KEY.search(str(error)):
+            raise
+        _create(path, text)
+        raise TerminalError(f"Wrote {path}, which needs one choice from you. {error}") from None
+    _create(path, text)
+    return path
+
+
+# A source that is there, but ambiguous, is mended in the recipe, so the user needs the file.
+_ASKS_FOR_A_KEY = re.compile(r"`(columns|config|split|root)\b")
+
+
+def _recognise(source: str) -> tuple[str, str]:
+    if source.strip() and os.path.exists(path := os.path.expanduser(source)):
+        return "path", os.path.abspath(path)
+    try:
+        return "hub", dataset_id(source)
+    except ValueError:
+        raise TerminalError(
+            f"{source!r} is neither a folder or file here, nor a Hub dataset's owner/name. Check its spelling."
+        ) from None
+
+
+def _name_for(target: Path) -> str:
+    words = target.stem if target.is_absolute() and target.is_file() else target.name
+    return re.sub(r"\W+", "-", words).strip("-").lower()[:60] or "dataset"
+
+
+def _from(folder: Path, path: str, explicit: bool = False) -> str:
+    """Relative if it is under the recipe's folder, so that the two can move together."""
+    if not (absolute := Path(os.path.abspath(path))).is_relative_to(folder):
+        return str(absolute)
+    relative = str(absolute.relative_to(folder))
+    return f"./{relative}" if explicit or relative.startswith("~") else relative
+
+
+def _beside(folder: Path, name: str, source: str | None) -> str:
+    """A destination inside the source would be read as part of it."""
+    inside = source and (folder / "out").is_relative_to(source)
+    return f"{source}-baked" if inside else f"out/{name}"
+
+
+def _scalar(text: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z/.][\w./-]*", text) and not re.fullmatch(r"(?i)true|false|null|\.\d+", text)
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def _refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise TerminalError(f"{path} exists, and init never overwrites a file. Name another with --output.")
+
+
+def _create(path: Path, text: str) -> None:
+    _refuse_existing(path)  # again, because reading a source takes a while
+    atomic.write_bytes(path, text.encode())

@@ -1,0 +1,107 @@
+"""What a manifest holds, in lines for a person: `prebake check` shows them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.console import count, duration
+from prebake.errors import Reject
+from prebake.media.audio import decode_audio
+from prebake.sources.location import Location, PayloadReader
+from prebake.stages.kept_media import clip_of
+from prebake.stages.manifest import Manifest
+from prebake.store.release import SourceRecord
+
+FIRST_ROWS = 3
+SHOWN_LETTERS = 60
+PROBED_SAMPLES = 200
+PROBED_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What decoding some of a source's samples showed."""
+
+    rates: Counter[int]
+    rejects: dict[str, Reject]  # by id
+    bytes_per_second: float
+
+    @property
+    def samples(self) -> int:
+        return self.rates.total() + len(self.rejects)
+
+
+def probe(samples: pa.Table) -> Probe:
+    """Decodes evenly spread samples: all of a small source, and at most about an hour of a large one."""
+    readable = samples.filter(pc.is_null(samples["reason"]))
+    affordable = len(readable) * PROBED_SECONDS / max(total_seconds(readable), 1)
+    wanted = min(len(readable), PROBED_SAMPLES, max(int(affordable), 3))
+    reader, rates, rejects, size, seconds = PayloadReader(), Counter[int](), {}, 0, 0.0
+    for sample in readable.take(np.linspace(0, len(readable) - 1, wanted).round().astype(int)).to_pylist():
+        try:
+            payload = reader.read(Location.loads(sample["location"]), sample["digest"])
+            audio = decode_audio(payload)
+            size += len(clip_of(sample["id"], payload).data)
+        except Reject as reject:
+            rejects[sample["id"]] = Reject(reject.reason, reject.detail)
+        else:
+            rates[audio.rate] += 1
+            seconds += audio.seconds
+    return Probe(rates, rejects, size / seconds if seconds else 0)
+
+
+def describe_source(manifest: Manifest, source: SourceRecord, probed: Probe) -> list[str]:
+    own = pc.equal(manifest.samples["source"], source.name)
+    samples, metadata = manifest.samples.filter(own), manifest.metadata.filter(own)
+    columns = [name for name in metadata.column_names if metadata[name].null_count < len(metadata)]
+    rates = tally({f"{rate:,} Hz": number for rate, number in probed.rates.most_common()})
+    share = f", in {probed.samples:,} samples tried" if probed.samples < len(samples) else ""
+    lines = {
+        "Layout": source.layout + (f", at revision {source.revision}" if source.revision else ""),
+        "Columns": ", ".join(columns),
+        "Samples": f"{source.samples:,}, about {duration(total_seconds(samples))}",
+        "Splits": tally(Counter(samples["split"].to_pylist())),
+        "Rates": rates and rates + share,
+        "Skipped": tally(source.skipped),
+    }
+    rows = [
+        "Row: " + json.dumps({name: _shorten(value) for name, value in row.items()}, ensure_ascii=False)
+        for row in metadata.select(columns)[:FIRST_ROWS].to_pylist()
+    ]
+    return [f"{label}: {text}" for label, text in lines.items() if text] + rows
+
+
+def describe_duplicates(samples: pa.Table) -> str:
+    readable = samples.filter(pc.is_valid(samples["digest"]))
+    groups = readable.group_by("digest").aggregate([("split", "count_distinct")])
+    if not (repeats := len(readable) - len(groups)):
+        return "Duplicates: none"
+    leaking = int((groups["split_count_distinct"].to_numpy() > 1).sum())
+    leaks = f"; {count(leaking, 'clip')} in more than one split" if leaking else ""
+    return f"Duplicates: {count(repeats, 'sample')} with the same media as another, computed once{leaks}"
+
+
+def name_columns(names: Iterable[str]) -> str:
+    """A numbered series is shown by its ends."""
+    series = (list(each) for _, each in groupby(names, lambda name: name.rstrip("0123456789")))
+    return ", ".join(f"{each[0]} … {each[-1]}" if len(each) > 2 else ", ".join(each) for each in series)
+
+
+def total_seconds(samples: pa.Table) -> float:
+    return float(pc.sum(samples["seconds"]).as_py() or 0)
+
+
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} ({number:,})" for name, number in counts.items())
+
+
+def _shorten(value: object) -> object:
+    if value is None or isinstance(value, int | float):
+        return value
+    return text if len(text := str(value)) <= SHOWN_LETTERS else text[: SHOWN_LETTERS - 1] + "…"

@@ -1,0 +1,62 @@
+"""`prebake init` writes a recipe that works, and never overwrites a file."""
+
+import pytest
+
+from prebake.recipe import load_recipe
+from prebake.yaml_file import read_yaml
+from support.project import Project, invoke, write_clip
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    (folder := tmp_path / "here").mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def run_with_stand_in(recipe):
+    """Beside the recipe, so that its relative paths hold."""
+    return Project(recipe.parent).configure(**read_yaml(recipe) | {"features": [{"kind": "loudness"}]}).run()
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [("clips", "clips"), ("My Voice: #1 'take'", "my-voice-1-take"), ("007", "007"), ("null", "null"), ("{x}", "x")],
+)
+def test_a_folder_of_any_name_gets_a_working_recipe(here, folder, name):
+    write_clip(here / folder / "a.wav", 0)
+    result = invoke("init", folder)
+    assert f"prebake run {name}.yaml" in result.stdout
+    recipe = load_recipe(here / f"{name}.yaml")
+    assert (recipe.name, recipe.sources[0].path, recipe.features[0].model) == (name, here / folder, "kyutai/mimi")
+    assert run_with_stand_in(here / f"{name}.yaml")["rows"] == 1
+
+
+def test_paths_are_right_from_where_the_recipe_is(here):
+    write_clip(here / "clips" / "a.wav", 0)
+    (here / "codec.nemo").touch()
+    assert invoke("init", "clips", "-o", "recipes/mine.yaml", "--model", "codec.nemo").exit_code == 0
+    recipe = load_recipe(here / "recipes" / "mine.yaml")
+    assert (recipe.sources[0].path, recipe.features[0].local_model) == (here / "clips", here / "codec.nemo")
+
+
+def test_the_destination_is_never_inside_the_source(here):
+    write_clip(here / "a.wav", 0)
+    invoke("init", ".")
+    assert not load_recipe(here / "here.yaml").publish[0].path.is_relative_to(here)
+    assert run_with_stand_in(here / "here.yaml")["rows"] == 1
+
+
+def test_it_never_overwrites(here):
+    write_clip(here / "clips" / "a.wav", 0)
+    (here / "clips.yaml").write_text("mine")
+    result = invoke("init", "clips")
+    assert (result.exit_code, (here / "clips.yaml").read_text()) == (65, "mine")
+    assert "--output" in result.stderr
+
+
+@pytest.mark.parametrize("source", ["empty", "absent", "", "./no/such"])
+def test_no_source_gives_no_recipe(here, source):
+    (here / "empty").mkdir()
+    assert invoke("init", source).exit_code == 65
+    assert not list(here.glob("*.yaml"))

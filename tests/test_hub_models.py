@@ -3,11 +3,15 @@
 import math
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
 import prebake.hub
+from prebake.features.models import transformers_files
 from prebake.store.release import read_release
+from prebake.store.run import Run
+from prebake_stand_in import Loudness
 from support.project import invoke
 
 MODEL = "someone/codec"
@@ -98,3 +102,15 @@ def test_a_refusal_names_the_next_step_and_never_the_token(project, hub, monkeyp
     message = project.configure(features=[{"kind": "loudness", **feature}]).refusal()
     assert words in message
     assert "hf_" not in message
+
+
+def test_a_push_that_changes_only_the_readme_computes_nothing(project, hub, monkeypatch):
+    monkeypatch.setattr(Loudness, "model_files", lambda _, names: transformers_files(names))
+    hub.seed(MODEL, {"config.json": "{}", "model.safetensors": b"weights", "README.md": "Old"}, kind="model")
+    project.add_clips(3)
+    project.configure(features=[{"kind": "loudness", "model": MODEL}]).run()
+    newest = hub.seed(MODEL, {"README.md": "New"}, kind="model")
+    summary = project.run("--update-models")
+    assert (summary["computed"], summary["changed"]) == (0, False)
+    assert Run(Path(summary["run"])).plan.pins == {f"{MODEL}@main": newest}
+    assert hub.seen("GET .*README") == []

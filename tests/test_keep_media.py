@@ -1,0 +1,79 @@
+"""`keep_media` puts each sample's own audio in its row, and never other bytes."""
+
+import datasets
+import pyarrow.parquet as pq
+import pytest
+
+from prebake.stages import kept_media, parts
+from prebake.store.release import read_release
+from support.project import write_clip
+
+
+@pytest.fixture
+def keeping(project):
+    project.add_clips(6)
+    return project.configure(keep_media=True)
+
+
+def test_datasets_sees_the_source_s_bytes_as_audio(keeping, hub):
+    keeping.configure(publish=[{"hub": "you/baked"}]).run()
+    dataset = datasets.load_dataset("you/baked")["train"]
+    assert isinstance(dataset.features["audio"], datasets.Audio)
+    kept = list(dataset.cast_column("audio", datasets.Audio(decode=False))["audio"])
+    assert kept == [{"bytes": path.read_bytes(), "path": path.name} for path in sorted(keeping.clips.iterdir())]
+
+
+def test_turning_it_on_or_off_computes_nothing(keeping):
+    keeping.configure(keep_media=False).run()
+    for keep in (True, False):
+        summary = keeping.configure(keep_media=keep).run()
+        assert (summary["computed"], summary["changed"]) == (0, True)
+        assert ("audio" in keeping.rows()["clips/00.wav"]) == keep
+
+
+def test_parts_and_row_groups_are_sized_with_the_audio(project, monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 1_000_000)
+    for number in range(7):
+        write_clip(project.clips / f"{number}.wav", number, seconds=10)  # 320 kB
+    project.configure(keep_media=True).run()
+    written = read_release(project.latest).parts
+    assert [part.rows for part in written] == [3, 3, 1]
+    assert pq.ParquetFile(project.latest / written[0].path).num_row_groups == 3
+
+
+def test_a_reused_part_reads_no_audio(keeping, monkeypatch):
+    keeping.run()
+    [first] = read_release(keeping.latest).parts
+    read, clip_of = [], kept_media.clip_of
+    monkeypatch.setattr(kept_media, "clip_of", lambda name, payload: read.append(name) or clip_of(name, payload))
+    keeping.add_clips(1, start=6)
+    keeping.run()
+    assert read == ["clips/06.wav"]
+    assert first in read_release(keeping.latest).parts
+
+
+def test_audio_that_changes_before_merge_is_a_reject_and_returns_next_time(keeping, monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 15_000)
+    run = keeping.configure(max_rejected=0.5).stage("download", keeping.recipe)["run"]
+    keeping.stage("precompute", run)
+    changed = write_clip(keeping.clips / "03.wav", seed=99)
+    (keeping.clips / "05.wav").unlink()
+    keeping.stage("merge", run)
+    keeping.stage("publish", run)
+    assert keeping.rejects() == {"clips/03.wav": "source_changed", "clips/05.wav": "source_changed"}
+    assert all(row["audio"]["bytes"] == (keeping.root / name).read_bytes() for name, row in keeping.rows().items())
+    assert len(keeping.rows()) == 4
+    keeping.run()
+    assert keeping.rows()["clips/03.wav"]["audio"]["bytes"] == changed.read_bytes()
+
+
+def test_a_clip_too_large_for_a_row_is_a_reject(keeping, monkeypatch):
+    monkeypatch.setattr(kept_media, "MAX_KEPT_BYTES", (keeping.clips / "04.wav").stat().st_size)
+    assert "`max_rejected`" in keeping.refusal()
+    keeping.configure(max_rejected=0.5).run()
+    assert keeping.rejects() == {"clips/05.wav": "too_large"}
+
+
+def test_a_source_column_of_the_same_name_is_refused(keeping):
+    keeping.configure(sources=[{"path": "clips", "constants": {"audio": "studio"}}])
+    assert "both give the column 'audio'" in keeping.refusal()

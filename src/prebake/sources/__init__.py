@@ -4,11 +4,21 @@ from typing import Any
 
 from pydantic import ValidationInfo
 
+from prebake.options import suggest
 from prebake.sources.base import Source
 from prebake.sources.folder import FolderSource
+from prebake.sources.hub import HubSource
 
 __all__ = ["Source", "parse_source"]
 
 
 def parse_source(entry: Any, info: ValidationInfo) -> Source:
-    return FolderSource.model_validate(entry, context=info.context)
+    keys = entry if isinstance(entry, dict) else {}
+    if "hub" in keys and "path" in keys:
+        raise ValueError("a source has a `hub` or a `path`. To read both, start each with '- '.")
+    if isinstance(entry, dict) and "hub" not in keys and "path" not in keys:
+        allowed = FolderSource.model_fields | HubSource.model_fields
+        for key in (key for key in keys if key not in allowed):
+            raise ValueError(f"unknown key {key!r}. {suggest(str(key), allowed)}")
+        raise ValueError("a source needs a `path` on this machine, or the id of a dataset as `hub`.")
+    return (HubSource if "hub" in keys else FolderSource).model_validate(entry, context=info.context)

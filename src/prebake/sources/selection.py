@@ -25,7 +25,7 @@ _column_among = lru_cache(256)(find_column)
 
 
 def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin: str) -> Listing:
-    selection = _Selection(source, tree.describe(), layout.skipped.copy())
+    selection = _Selection(source, tree.describe(), layout.skipped)
     rows = list(islice(selection.distinct(selection.kept(layout.rows)), limit))
     selection.check(rows)
     files = list(dict.fromkeys(row.name for row in rows if row.content is None))

@@ -13,7 +13,7 @@ from prebake.sources.filters import Filter, Lookup, checked_by, comparable
 
 DEFAULT_SPLIT = "train"
 
-_USUAL = (
+USUAL_SPLITS = (
     dict.fromkeys(["train", "training"], "train")
     | dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
     | dict.fromkeys(["test", "testing", "eval", "evaluation"], "test")
@@ -25,7 +25,7 @@ _TABLE = re.compile(r"(?:(?:manifest|metadata)[_-])?([a-z]+)(?:[_-](?:manifest|m
 def split_by_folder(name: str) -> str | None:
     """Only a folder called exactly `train`, `test` or the like. A clip's own name decides nothing."""
     folders = [] if name.startswith("..") else name.lower().split("/")[:-1]
-    return next((_USUAL[folder] for folder in folders if folder in _USUAL), None)
+    return next((USUAL_SPLITS[folder] for folder in folders if folder in USUAL_SPLITS), None)
 
 
 def split_by_table(name: str) -> str | None:
@@ -33,7 +33,7 @@ def split_by_table(name: str) -> str | None:
     if shard := _SHARD.fullmatch(stem):
         return None if shard[1] in ("data", "shard", "part") else shard[1]
     table = _TABLE.fullmatch(stem.lower())
-    return table and _USUAL.get(table[1])
+    return table and USUAL_SPLITS.get(table[1])
 
 
 def loadable_name(split: str) -> str:
@@ -45,7 +45,7 @@ def loadable_name(split: str) -> str:
 
 def is_same_split(one: str, other: str) -> bool:
     first, second = (loadable_name(name).lower() for name in (one, other))
-    return _USUAL.get(first, first) == _USUAL.get(second, second)
+    return USUAL_SPLITS.get(first, first) == USUAL_SPLITS.get(second, second)
 
 
 def no_such_split(where: str, wanted: str, splits: Iterable[str]) -> TerminalError:

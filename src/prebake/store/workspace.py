@@ -50,6 +50,10 @@ class Workspace:
     def model_folder(self, repo: str, revision: str) -> Path:
         return self.root / "models" / repo.replace("/", "--") / revision
 
+    def hub_file(self, file_hash: str) -> Path:
+        """By its hash on the Hub, so that no repo, revision or name has it fetched twice."""
+        return self.root / "hub" / file_hash[:2] / file_hash
+
     def digest_memory(self, folder: Path) -> Path:
         return self.root / "digests" / f"{digest_of_values(str(folder))[:32]}.parquet"
 

@@ -1,0 +1,111 @@
+"""A dataset on the Hugging Face Hub: Parquet, an audio folder or WebDataset."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from prebake.errors import TerminalError
+from prebake.hub import DatasetId
+from prebake.media.kinds import is_media, suffix_of
+from prebake.sources.base import Listing, Source
+from prebake.sources.hub_configs import FilesBySplit, choose_config, files_by_split, read_configs
+from prebake.sources.hub_files import HubTree, take_snapshot
+from prebake.sources.layouts import Wanted, find_layout, layout_of
+from prebake.sources.rows import Layout, Row
+from prebake.sources.selection import select
+from prebake.sources.splits import is_same_split, no_such_split
+from prebake.sources.tables import TABLE_SUFFIXES
+from prebake.sources.tree import is_hidden
+from prebake.store.workspace import Workspace
+
+_PACKED = (".parquet", ".tar")
+
+
+class HubSource(Source):
+    hub: DatasetId
+    config: str | None = None
+    revision: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or posixpath.basename(self.hub)
+
+    def scan(self, workspace: Workspace, limit: int | None) -> Listing:
+        repo = HubTree(take_snapshot(self.hub, self.revision), workspace)
+        names = repo.snapshot.files
+        if (script := f"{posixpath.basename(self.hub)}.py") in names:
+            raise TerminalError(
+                f"{self.hub} needs its loading script, {script}, and prebake runs no code from the Hub. Use a Parquet "
+                "copy of it (`revision: refs/convert/parquet`, if the Hub made one), or download it and give a `path`."
+            )
+        card, standalone = (
+            repo.read(name).decode("utf-8-sig", "replace") if name in names else ""
+            for name in ("README.md", ".huggingface.yaml")
+        )
+        config = choose_config(read_configs(card, standalone, self.hub), self.config, names, self.hub)
+        splits, passed_over = files_by_split(config, names, self.hub)
+        tree, layout = self._layout(repo, self._split_of_each(splits), Wanted(self.columns, None, limit is None))
+        layout.skipped["no_split"] += passed_over
+        return replace(select(self, tree, layout, limit, origin=self.hub), revision=repo.snapshot.commit)
+
+    def _split_of_each(self, splits: FilesBySplit) -> dict[str, str | None]:
+        """For each file that is to be read. None for a table that several splits share."""
+        if self.split and splits:
+            # The very name first: a repo may have both `dev` and `validation`.
+            chosen = [self.split] if self.split in splits else [s for s in splits if is_same_split(s, self.split)][:1]
+            if not chosen:
+                raise no_such_split(self.hub, self.split, splits)
+            splits = {split: splits[split] for split in chosen}
+        owners: dict[str, str | None] = {}
+        for split, names in splits.items():
+            for name in names:
+                if name in owners and (is_media(name) or _is_packed(name)):
+                    raise TerminalError(
+                        f"{self.hub}/{name} is in the splits {owners[name]} and {split}. Choose one with `split:`."
+                    )
+                owners[name] = None if name in owners else split
+        return owners
+
+    def _layout(self, repo: HubTree, owners: dict[str, str | None], wanted: Wanted) -> tuple[HubTree, Layout]:
+        """As in `datasets`, the commonest kind of file decides."""
+        names = [name for name in repo.snapshot.files if not is_hidden(name)]
+        kinds = Counter(suffix_of(name) for name in owners if _is_packed(name))
+        clips = list(filter(is_media, owners))
+        packed = max(kinds, key=lambda suffix: (kinds[suffix], suffix == ".parquet"), default=None)
+        if clips and len(clips) > kinds[packed or ""]:
+            tree = replace(repo, visible=_with_their_tables(clips, names, owners), splits=owners)
+            layout = find_layout(tree, wanted)
+            return tree, replace(layout, rows=_in_these_splits(layout, tree))
+        tree = replace(repo, visible=names, splits=owners)
+        tables = TABLE_SUFFIXES - {".txt"} if any(map(is_media, names)) else ()
+        files = [name for name in owners if (suffix_of(name) == packed if packed else suffix_of(name) in tables)]
+        if not files:
+            raise TerminalError(
+                f"{self.hub} has no Parquet files, plain tars or loose audio in this config and split. "
+                "Correct those settings; or download and unpack it, and give a `path`."
+            )
+        tree.fetch(files if wanted.whole else [])
+        return tree, layout_of(tree, files, wanted)
+
+
+def _is_packed(name: str) -> bool:
+    return suffix_of(name) in _PACKED and posixpath.basename(name) != "metadata.parquet"
+
+
+def _with_their_tables(clips: list[str], names: list[str], owners: dict[str, str | None]) -> list[str]:
+    """A table or a transcript counts if it is in the config, or beside or above one of its clips."""
+    folders = {"/".join(parts[:end]) for clip in clips for parts in [clip.split("/")] for end in range(len(parts))}
+    others = (name for name in names if not is_media(name) and not _is_packed(name))
+    return clips + [name for name in others if name in owners or posixpath.dirname(name) in folders]
+
+
+def _in_these_splits(layout: Layout, tree: HubTree) -> Iterator[Row]:
+    """One table may list the clips of several splits and configs."""
+    for row in layout.rows:
+        if split := tree.split_of(row.name):
+            row.split = split
+        elif row.name in tree.snapshot.files and is_media(row.name):
+            layout.skipped["other_split"] += 1
+            continue
+        yield row

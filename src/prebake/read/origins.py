@@ -98,6 +98,9 @@ class _RemoteFile(io.RawIOBase):
     def __init__(self, origin: HubOrigin, part: Part) -> None:
         self._origin, self._part, self._position = origin, part, 0
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._part.size}[whence]
         return self._position

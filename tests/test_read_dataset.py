@@ -1,0 +1,205 @@
+"""Random access: stored types, one release for good, bounded memory, and damage."""
+
+import os
+import pickle
+import shutil
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+import prebake.read
+from prebake.read import ReleaseDataset, TerminalError, collate, ids, parts
+from prebake.stages import parts as writer
+from support.project import Project
+from support.releases import CODES, STATES, add_test_split, publish, python_without_torch, same_numbers
+
+WIDE = STATES | {"width": 2048}  # as large as a real teacher's rows
+
+
+@pytest.fixture(scope="module")
+def baked(tmp_path_factory):
+    return publish(Project(tmp_path_factory.mktemp("baked")), [7, 1, 4])
+
+
+def test_the_public_names():
+    names = ["BucketSampler", "ReleaseDataset", "ReleaseStream", "TerminalError", "TransientError", "collate"]
+    assert [getattr(prebake.read, name).__name__ for name in prebake.read.__all__] == names
+
+
+def test_every_row_keeps_its_stored_numbers_and_types(baked):
+    dataset, stored = ReleaseDataset(baked.latest), baked.rows()
+    assert len(list(baked.latest.glob("data/*"))) == 3
+    assert sorted(row["id"] for row in dataset) == sorted(stored)
+    for position in np.random.default_rng(0).permutation(len(dataset)):
+        row = dataset[position]
+        expected = stored[row["id"]]
+        assert list(row) == ["id", "states", "probs", "inten", "codes", "encoded_len"]
+        assert all(same_numbers(row[name], expected[name], torch.float16) for name in ("states", "probs", "inten"))
+        assert same_numbers(row["codes"], [expected[f"nano_layer_{n}"] for n in range(1, 12)], torch.int32)
+    assert dataset.facts["plain_states"]["labels"] == ["calm", "cross", "glad"]
+
+
+def test_a_row_is_the_callers_to_change(baked):
+    dataset = ReleaseDataset(baked.latest)
+    dataset[0]["states"].zero_()
+    assert dataset[0]["states"].any()
+
+
+def test_lookup_by_id_and_position(baked):
+    dataset = ReleaseDataset(baked.latest)
+    for row in dataset:
+        assert torch.equal(dataset[row["id"]]["states"], row["states"])
+    assert dataset[-1]["id"] == dataset[torch.tensor(11)]["id"] == "clips/11.wav"
+    assert ("clips/03.wav" in dataset, "03.wav" in dataset) == (True, False)
+    with pytest.raises(KeyError, match=r"03\.wav"):
+        dataset["03.wav"]
+    for position in (12, -13):
+        with pytest.raises(IndexError):
+            dataset[position]
+
+
+def test_columns_are_chosen_by_their_names_in_the_row(baked):
+    assert list(ReleaseDataset(baked.latest, columns=["codes"])[0]) == ["id", "codes"]
+    with pytest.raises(TerminalError, match="Did you mean 'states'"):
+        ReleaseDataset(baked.latest, columns=["state"])
+
+
+def test_splits(project):
+    add_test_split(project)
+    publish(project, [3])
+    assert [len(ReleaseDataset(project.latest, split)) for split in ("train", "test")] == [3, 2]
+    with pytest.raises(TerminalError, match="Use one of: test, train"):
+        ReleaseDataset(project.latest, "dev")
+
+
+def test_a_source_column_named_codes_is_kept(project):
+    publish(project, [1], sources=[{"path": "clips", "constants": {"codes": "A7"}}])
+    row = ReleaseDataset(project.latest)[0]
+    assert (row["source_codes"], len(row["codes"])) == ("A7", 11)
+
+
+def test_it_stays_on_its_release_however_it_was_named(project, monkeypatch):
+    publish(project, [6])
+    monkeypatch.chdir(project.root)
+    opened = [ReleaseDataset(location) for location in ("out", "out/latest", project.latest.resolve())]
+    first = opened[0].revision
+    (project.clips / "00.wav").unlink()
+    publish(project, [0])
+    monkeypatch.chdir("/")
+    opened += [pickle.loads(pickle.dumps(opened[0])), ReleaseDataset(project.root / "out", revision=first)]
+    for dataset in opened:
+        assert [row["id"] for row in dataset] == [f"clips/0{n}.wav" for n in range(6)]
+    assert len(ReleaseDataset(project.latest)) == 5
+    with pytest.raises(TerminalError, match="has no release 'v1'"):
+        ReleaseDataset(project.latest, revision="v1")
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_workers_stay_on_it_too(project, start):
+    dataset = ReleaseDataset(publish(project, [6]).latest)
+    expected = dataset["clips/00.wav"]  # so that there are caches and an index to inherit
+    (project.clips / "00.wav").unlink()
+    publish(project, [0])
+    batches = [["clips/00.wav", 5]]
+    [batch] = DataLoader(
+        dataset, batch_sampler=batches, collate_fn=collate, num_workers=1, multiprocessing_context=start
+    )
+    assert batch["id"] == ["clips/00.wav", "clips/05.wav"]
+    assert torch.equal(batch["states"][0, : batch["states_lengths"][0]], expected["states"])
+
+
+def test_lengths_of_small_rows(baked):
+    dataset = ReleaseDataset(baked.latest)
+    assert dataset.lengths("states").tolist() == [len(row["states"]) for row in dataset]
+    assert dataset.lengths("codes").tolist() == [row["codes"].shape[1] for row in dataset]
+    assert ReleaseDataset(baked.latest, columns=["probs", "inten"]).lengths()[-1] == len(dataset[-1]["probs"])
+    with pytest.raises(TerminalError, match="states, probs, inten, codes"):
+        dataset.lengths()
+
+
+def test_lengths_and_ids_come_without_reading_tensors(project, monkeypatch):
+    dataset = ReleaseDataset(publish(project, [5], [WIDE | {"head": False}, CODES]).latest)
+    expected = [len(row["states"]) for row in dataset]
+    read, asked = parts.Parts.read, set()
+    monkeypatch.setattr(parts.Parts, "read", lambda *given: asked.update(given[2]) or read(*given))
+    assert dataset.lengths("states").tolist() == expected
+    assert len(dataset.lengths("codes")) == 5
+    assert "clips/04.wav" in dataset
+    assert asked == {"encoded_len", "id"}
+
+
+def test_a_large_row_is_stored_alone_with_no_dictionary(project):
+    [part] = publish(project, [3], [WIDE]).latest.glob("data/*")
+    footer = pq.read_metadata(part)
+    assert footer.num_row_groups == 3
+    assert not footer.row_group(0).column(1).has_dictionary_page
+    assert np.shape(project.load()["train"][2]["states"]) == (11, 2048)
+
+
+def test_memory_and_open_files_do_not_grow_with_the_parts_read(project, monkeypatch):
+    monkeypatch.setattr(writer, "PART_BYTES", 1)
+    monkeypatch.setattr(parts, "FOOTER_BYTES", 10_000)
+    dataset = ReleaseDataset(publish(project, [30], [STATES]).latest)
+    files = len(os.listdir("/dev/fd"))
+    assert len(list(dataset)) == len(list(project.latest.glob("data/*"))) == 30
+    assert len(os.listdir("/dev/fd")) <= files
+    assert 1 < len(dataset._parts._footers) < 10
+
+
+def test_the_id_index_is_not_in_memory():
+    class ManyIds:
+        def runs(self, *_):
+            return (range(start, start + 1000) for start in range(0, 50_000, 1000))
+
+        def read(self, run, _):
+            return pa.table({"id": [f"{position:0100d}" for position in run]})
+
+    index = ids.IdIndex(ManyIds())
+    tracemalloc.start()
+    assert index.find(f"{43_210:0100d}") == 43_210
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2_000_000  # the ids alone are 5 MB
+
+
+def test_damage_anywhere_in_a_part_is_named_or_harmless(baked, tmp_path):
+    release = shutil.copytree(baked.latest, tmp_path / "copy")
+    part = min(release.glob("data/*"), key=lambda path: path.stat().st_size)
+    whole, messages = part.read_bytes(), []
+    expected = collate(list(ReleaseDataset(release)))
+    for offset in range(0, len(whole), 61):
+        part.write_bytes(whole[:offset] + bytes([whole[offset] ^ 0xFF]) + whole[offset + 1 :])
+        try:
+            found = collate(list(ReleaseDataset(release)))
+        except TerminalError as error:
+            messages.append(str(error))
+        else:
+            assert found["id"] == expected["id"]
+            assert all(torch.equal(found[name], expected[name]) for name in ("states", "probs", "codes"))
+    assert len(messages) > 20
+    assert all(part.name in message and "prebake verify" in message for message in messages)
+
+
+@pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 100)])
+def test_a_lost_or_cut_part_is_named_at_once_or_when_it_is_read(baked, tmp_path, harm):
+    release = shutil.copytree(baked.latest, tmp_path / "copy")
+    dataset = ReleaseDataset(release)
+    harm(part := next(release.glob("data/*")))
+    for action in (lambda: ReleaseDataset(release), lambda: list(dataset)):
+        with pytest.raises(TerminalError, match=part.name):
+            action()
+
+
+def test_what_is_not_a_release(project):
+    for location, message in {project.root: "has no release.json", project.recipe: "not a folder"}.items():
+        with pytest.raises(TerminalError, match=message):
+            ReleaseDataset(location)
+
+
+def test_without_torch_the_error_gives_the_install_command():
+    assert 'pip install ".[read]"' in python_without_torch("from prebake.read import collate").stderr

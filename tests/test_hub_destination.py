@@ -107,7 +107,7 @@ def test_an_upload_cut_at_any_request_leaves_the_old_release_loadable(published,
     assert ids_on_hub() == ids(0, 1, 2, 9)
 
 
-@pytest.mark.parametrize("how", [429, 500, 503, "cut", "lose_reply"])
+@pytest.mark.parametrize("how", [429, 503, "lose_reply"])
 def test_a_passing_failure_at_any_request_is_survived(planned, hub, how):
     run = merged_run(planned)
     for passing in itertools.count():

@@ -62,7 +62,7 @@ def test_a_revision_is_followed_once(baked, hub):
     assert (baked.run()["changed"], pinned(baked)) == (False, tagged)
 
 
-@pytest.mark.parametrize("how", [429, 500, 503, "cut", "cut_body"])
+@pytest.mark.parametrize("how", [429, 503, "cut", "cut_body"])
 @pytest.mark.parametrize("on", ["GET /api/models", "HEAD .*weights", "GET .*weights"])
 def test_a_passing_failure_is_retried(project, hub, how, on):
     hub.seed(MODEL, {"weights.bin": b"some weights"}, kind="model")

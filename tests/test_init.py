@@ -5,6 +5,7 @@ import pytest
 from prebake.recipe import load_recipe
 from prebake.yaml_file import read_yaml
 from support.project import Project, invoke, write_clip
+from support.sources import speech_parquet, write_files
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +31,23 @@ def test_a_folder_of_any_name_gets_a_working_recipe(here, folder, name):
     recipe = load_recipe(here / f"{name}.yaml")
     assert (recipe.name, recipe.sources[0].path, recipe.features[0].model) == (name, here / folder, "kyutai/mimi")
     assert run_with_stand_in(here / f"{name}.yaml")["rows"] == 1
+
+
+@pytest.mark.parametrize("source", ["someone/Hindi_TTS", "https://huggingface.co/datasets/someone/Hindi_TTS"])
+def test_a_hub_dataset_gets_a_working_recipe(here, hub, source):
+    hub.seed("someone/Hindi_TTS", {"data/train-00000-of-00001.parquet": speech_parquet(range(7))})
+    assert invoke("init", source).exit_code == 0
+    assert run_with_stand_in(here / "hindi_tts.yaml")["rows"] == 7
+    assert invoke("init", "someone/typo").exit_code == 65
+    assert not (here / "typo.yaml").exists()
+
+
+def test_an_ambiguous_source_gets_a_recipe_and_the_choice_to_make(here):
+    write_files(here / "clips", {"a.wav": 0, "metadata.csv": "file_name,sentence,transcription\na.wav,one,two\n"})
+    result = invoke("init", "clips")
+    assert result.exit_code == 65
+    assert all(words in result.stderr for words in ("Wrote clips.yaml", "sentence", "transcription", "columns:"))
+    assert load_recipe(here / "clips.yaml").name == "clips"
 
 
 def test_paths_are_right_from_where_the_recipe_is(here):

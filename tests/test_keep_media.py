@@ -1,12 +1,17 @@
 """`keep_media` puts each sample's own audio in its row, and never other bytes."""
 
+import io
+
 import datasets
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import soundfile
 
 from prebake.stages import kept_media, parts
 from prebake.store.release import read_release
-from support.project import write_clip
+from support.project import noise, write_clip
+from support.sources import json_lines, write_files
 
 
 @pytest.fixture
@@ -21,6 +26,17 @@ def test_datasets_sees_the_source_s_bytes_as_audio(keeping, hub):
     assert isinstance(dataset.features["audio"], datasets.Audio)
     kept = list(dataset.cast_column("audio", datasets.Audio(decode=False))["audio"])
     assert kept == [{"bytes": path.read_bytes(), "path": path.name} for path in sorted(keeping.clips.iterdir())]
+
+
+@pytest.mark.parametrize(("subtype", "kept_as"), [("PCM_16", "PCM_16"), ("PCM_24", "FLOAT")])
+def test_a_time_span_keeps_just_its_own_samples(project, subtype, kept_as):
+    write_files(project.clips, {"all.jsonl": json_lines({"audio_filepath": "talk.flac", "offset": 1, "duration": 0.5})})
+    soundfile.write(project.clips / "talk.flac", noise(0, seconds=3), 16_000, subtype)
+    project.configure(sources=[{"path": "clips/all.jsonl"}], keep_media=True).run()
+    [row] = project.rows().values()
+    with soundfile.SoundFile(io.BytesIO(row["audio"]["bytes"])) as kept:
+        assert (kept.samplerate, kept.subtype) == (16_000, kept_as)
+        np.testing.assert_array_equal(kept.read(), soundfile.read(project.clips / "talk.flac")[0][16_000:24_000])
 
 
 def test_turning_it_on_or_off_computes_nothing(keeping):

@@ -6,6 +6,7 @@ hub.fail(503, on="POST .*/commit/", times=2)
 
 import json
 import re
+import sys
 import threading
 import time
 from dataclasses import dataclass
@@ -97,6 +98,10 @@ class Hub:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client may give up
+            super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -62,7 +62,7 @@ def write_starter(source: str, output: Path | None, model: str) -> Path:
 
 
 # A source that is there, but ambiguous, is mended in the recipe, so the user needs the file.
-_ASKS_FOR_A_KEY = re.compile(r"`(columns|config|split|root)\b")
+_ASKS_FOR_A_KEY = re.compile(r"`(columns|config|split|root):")
 
 
 def _recognise(source: str) -> tuple[str, str]:

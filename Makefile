@@ -5,7 +5,7 @@ UV_VERSION = 0.13.15
 # uv does not read pip's settings.
 INDEXES = $(if $(PIP_INDEX_URL),--default-index $(PIP_INDEX_URL)) $(addprefix --find-links ,$(PIP_FIND_LINKS))
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
-FAMILIES ?= base transformers torchaudio funasr nemo
+FAMILIES ?= base transformers vision torchaudio funasr nemo
 PREBAKE_IMAGE ?= prebake-{family}:$(VERSION)
 
 .PHONY: demo install install-models test test-all test-models test-docker lint images pins

@@ -37,6 +37,13 @@ COPY --from=wheel /dist /opt/dist
 RUN uv pip install --no-deps /opt/dist/*.whl
 USER prebake
 
+FROM runtime AS vision
+COPY requirements/vision.txt /opt/
+RUN uv pip install --requirements /opt/vision.txt
+COPY --from=wheel /dist /opt/dist
+RUN uv pip install --no-deps /opt/dist/*.whl
+USER prebake
+
 # The three families that need torchaudio share its 6 GB layer.
 FROM runtime AS with-torchaudio
 COPY requirements/torchaudio.txt /opt/

@@ -1,0 +1,86 @@
+"""Bytes to the picture that a viewer shows, or a reject that says why not."""
+
+import io
+import struct
+import warnings
+from contextlib import suppress
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from prebake.errors import Reject
+from prebake.media.resize import Pixels
+
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp"})
+MAX_PIXELS = 1 << 26  # 8192×8192, in an image or a video's frame
+BACKGROUND = "white"  # shows through transparent pixels
+
+_FORMATS = ["PNG", "JPEG", "WEBP"]
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, struct.error)  # how Pillow's decoders complain
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_PNG_CODE_POINTS = b"\0\0\0\4cICP"
+HDR_TRANSFERS = (16, 18)  # PQ and HLG, as ITU-T H.273 numbers them
+
+
+def is_image(head: bytes) -> bool:
+    """By the first 12 bytes."""
+    return head.startswith((b"\x89PNG", b"\xff\xd8\xff")) or (head[:4], head[8:12]) == (b"RIFF", b"WEBP")
+
+
+def is_hdr_image(data: bytes) -> bool:
+    chunk = data.find(_PNG_CODE_POINTS, 0, max(data.find(b"IDAT"), 0)) if data.startswith(b"\x89PNG") else -1
+    return chunk > 0 and data[chunk + len(_PNG_CODE_POINTS) + 1] in HDR_TRANSFERS
+
+
+def decode_image(data: bytes) -> Pixels:
+    """[H, W, 3]. Of an animation, the first frame."""
+    if not data:
+        raise Reject("empty", "the file has no bytes")
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            check_pixels(*image.size)
+            image.load()
+            return pixels_of(image)
+    except Image.DecompressionBombError:
+        raise Reject("too_large", f"the picture has over {MAX_PIXELS:,} pixels") from None
+    except _DAMAGE as error:
+        if not is_image(data):
+            raise Reject("not_image", "the file is not a PNG, JPEG or WebP image") from None
+        cause = "its header is unreadable" if isinstance(error, UnidentifiedImageError) else error
+        raise Reject("truncated", f"the image is cut off or damaged: {cause}") from None
+
+
+def pixels_of(image: Image.Image) -> Pixels:
+    """An image of any mode as upright 8-bit RGB, [H, W, 3]."""
+    turn = None
+    with suppress(*_DAMAGE):  # a viewer shows a picture whose EXIF is broken
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if image.mode.startswith("I"):
+        image = _grey_to_8_bits(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, BACKGROUND), image.convert("RGBA"))
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    return np.array(image if turn is None else image.transpose(turn))
+
+
+def check_pixels(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Reject("too_large", f"the picture is {width}×{height}, and the limit is {MAX_PIXELS:,} pixels")
+
+
+def _grey_to_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips 16-bit grey at 255, which turns nearly all of it white."""
+    levels = np.asarray(image).clip(0, 0xFFFF)
+    grey = Image.fromarray((levels >> 8).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(levels != image.info["transparency"]))
+    return grey

@@ -1,0 +1,54 @@
+"""A decoded video frame as a player shows it: in RGB, upright, and with its size on screen."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from PIL import Image
+
+from prebake.media.image import check_pixels, pixels_of
+from prebake.media.resize import Pixels
+from prebake.media.sizes import Size
+
+
+class Picture(NamedTuple):
+    pixels: Pixels  # [H, W, 3]
+    shown: Size  # differs from that of `pixels` where they are not square
+
+
+class Screen:
+    """Shows the frames of one stream. Their orientation is that of the first."""
+
+    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None) -> None:
+        self._pixel_aspect = pixel_aspect or 1
+        self._reformatter = VideoReformatter()
+        matrix = first.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        # A stored (x, y) is shown at (a·x + c·y, b·x + d·y), which covers mirrors as well as turns.
+        self._transposed = abs(b) > abs(a)
+        self._steps = [-1 if each < 0 else 1 for each in ((b, c) if self._transposed else (d, a))]
+
+    def size(self, frame: av.VideoFrame) -> Size:
+        size = Size(max(round(frame.width * self._pixel_aspect), 1), frame.height)
+        check_pixels(*size)
+        return size.turned if self._transposed else size
+
+    def show(self, frame: av.VideoFrame) -> Picture:
+        shown = self.size(frame)
+        has_alpha = frame.format.has_palette or any(each.is_alpha for each in frame.format.components)
+        # swscale takes the matrix and the range from the frame's tags. Bicubic is the `ffmpeg` program's choice.
+        converted = self._reformatter.reformat(
+            frame,
+            format="rgba" if has_alpha else "rgb24",
+            interpolation="BICUBIC",
+            src_color_range=frame.color_range,
+            threads=1,
+        )
+        pixels = np.asarray(converted.to_ndarray(), np.uint8)
+        if has_alpha:
+            pixels = pixels_of(Image.fromarray(pixels))
+        if self._transposed:
+            pixels = pixels.transpose(1, 0, 2)
+        return Picture(pixels[:: self._steps[0], :: self._steps[1]], shown)

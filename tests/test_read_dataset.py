@@ -7,7 +7,6 @@ import tracemalloc
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -15,7 +14,9 @@ from torch.utils.data import DataLoader
 import prebake.read
 from prebake.read import ReleaseDataset, TerminalError, collate, ids, parts
 from prebake.stages import parts as writer
-from support.project import Project
+from prebake.store import formats
+from prebake.store.release import read_release
+from support.project import Project, write_clip
 from support.releases import CODES, STATES, add_test_split, publish, python_without_torch, same_numbers
 
 WIDE = STATES | {"width": 2048}  # as large as a real teacher's rows
@@ -24,6 +25,14 @@ WIDE = STATES | {"width": 2048}  # as large as a real teacher's rows
 @pytest.fixture(scope="module")
 def baked(tmp_path_factory):
     return publish(Project(tmp_path_factory.mktemp("baked")), [7, 1, 4])
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The columns that pyarrow is asked to decode."""
+    read, columns = parts.Parts.read, set()
+    monkeypatch.setattr(parts.Parts, "read", lambda *given: columns.update(given[2]) or read(*given))
+    return columns
 
 
 def test_the_public_names():
@@ -122,23 +131,32 @@ def test_lengths_of_small_rows(baked):
         dataset.lengths()
 
 
-def test_lengths_and_ids_come_without_reading_tensors(project, monkeypatch):
+def test_lengths_and_ids_come_without_reading_tensors(project, asked):
     dataset = ReleaseDataset(publish(project, [5], [WIDE | {"head": False}, CODES]).latest)
     expected = [len(row["states"]) for row in dataset]
-    read, asked = parts.Parts.read, set()
-    monkeypatch.setattr(parts.Parts, "read", lambda *given: asked.update(given[2]) or read(*given))
+    asked.clear()
     assert dataset.lengths("states").tolist() == expected
     assert len(dataset.lengths("codes")) == 5
     assert "clips/04.wav" in dataset
     assert asked == {"encoded_len", "id"}
 
 
-def test_a_large_row_is_stored_alone_with_no_dictionary(project):
-    [part] = publish(project, [3], [WIDE]).latest.glob("data/*")
-    footer = pq.read_metadata(part)
-    assert footer.num_row_groups == 3
-    assert not footer.row_group(0).column(1).has_dictionary_page
-    assert np.shape(project.load()["train"][2]["states"]) == (11, 2048)
+def test_large_rows_take_the_short_cut_and_equal_what_datasets_reads(project, asked):
+    write_clip(project.clips / "long.wav", 50, seconds=6)  # over Parquet's usual limit for a page
+    dataset = ReleaseDataset(publish(project, [3], [WIDE]).latest)
+    for row, expected in zip(dataset, project.load()["train"].with_format("torch"), strict=True):
+        assert list(row) == list(expected)
+        for name in ("states", "probs", "inten"):
+            assert row[name].dtype == torch.float16
+            assert torch.equal(row[name].float(), expected[name])
+    assert asked == {"id"}
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "none"}, {"use_dictionary": False, "compression": "zstd"}])
+def test_any_other_encoding_is_left_to_pyarrow(project, monkeypatch, options):
+    monkeypatch.setattr(formats, "_writer_options", lambda _: options | {"write_page_checksum": True})
+    [row] = ReleaseDataset(publish(project, [1], [WIDE]).latest)
+    assert same_numbers(row["states"], project.rows()[row["id"]]["states"], torch.float16)
 
 
 def test_memory_and_open_files_do_not_grow_with_the_parts_read(project, monkeypatch):
@@ -167,12 +185,12 @@ def test_the_id_index_is_not_in_memory():
     assert peak < 2_000_000  # the ids alone are 5 MB
 
 
-def test_damage_anywhere_in_a_part_is_named_or_harmless(baked, tmp_path):
-    release = shutil.copytree(baked.latest, tmp_path / "copy")
-    part = min(release.glob("data/*"), key=lambda path: path.stat().st_size)
+def test_damage_anywhere_in_a_part_is_named_or_harmless(project):
+    release = publish(project, [1, 1], [STATES | {"width": 2}, CODES]).latest  # a row alone takes the short cut
+    part = release / read_release(release).parts[1].path
     whole, messages = part.read_bytes(), []
     expected = collate(list(ReleaseDataset(release)))
-    for offset in range(0, len(whole), 61):
+    for offset in range(0, len(whole), 23):
         part.write_bytes(whole[:offset] + bytes([whole[offset] ^ 0xFF]) + whole[offset + 1 :])
         try:
             found = collate(list(ReleaseDataset(release)))

@@ -34,6 +34,7 @@ class Frames:
     columns: tuple[str, ...]
     feature: str
     frame_shape: tuple[int, ...]
+    number_type: pa.DataType
     length_column: str | None = None
     stacked: bool = False
 
@@ -94,18 +95,18 @@ def _feature_layout(feature: FeatureRecord, schema: pa.Schema) -> Layout:
         column for column in feature.columns if length in feature.columns and re.search(r"layer_\d+$", column)
     )
     if layers:
-        layout[feature.prefix + CODES] = Frames(layers, feature.name, (), length, stacked=True)
+        layout[feature.prefix + CODES] = Frames(layers, feature.name, (), pa.int32(), length, stacked=True)
     for column in (column for column in feature.columns if column not in layers):
-        shape = _frame_shape(schema.field(column).type)
-        layout[column] = Plain((column,)) if shape is None else Frames((column,), feature.name, shape)
+        frame = _frame_of(schema.field(column).type)
+        layout[column] = Frames((column,), feature.name, *frame) if frame else Plain((column,))
     return layout
 
 
-def _frame_shape(kind: pa.DataType) -> tuple[int, ...] | None:
-    """None unless it is a list of numbers, or of equal blocks of them."""
+def _frame_of(kind: pa.DataType) -> tuple[tuple[int, ...], pa.DataType] | None:
+    """Its shape and type; None unless `kind` is a list of numbers, or of equal blocks of them."""
     if not pa.types.is_list(kind):
         return None
     shape = []
     while pa.types.is_fixed_size_list(kind := kind.value_type):
         shape.append(kind.list_size)
-    return tuple(shape) if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None
+    return (tuple(shape), kind) if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None

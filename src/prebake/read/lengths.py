@@ -24,10 +24,8 @@ def read_lengths(parts: Parts, tensor: Frames) -> NDArray[np.int32]:
 def _from_footer(parts: Parts, number: int, tensor: Frames) -> Iterator[int]:
     """A footer counts the numbers in each row group, and a large row has a group to itself."""
     footer, first, column = parts.footer(number), parts.starts[number], tensor.columns[0]
-    path = column + ".list.element" * (1 + len(tensor.frame_shape))
-    leaf = [each.path for each in footer.metadata.schema].index(path)
     for group, (start, stop) in enumerate(pairwise(footer.starts)):
-        numbers = footer.metadata.row_group(group).column(leaf).num_values
+        numbers = footer.metadata.row_group(group).column(footer.leaves[column]).num_values
         if stop - start == 1 and numbers > 1:  # an empty list also counts as one
             yield numbers // tensor.frame_size
         else:

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from prebake.errors import TerminalError
 from prebake.read.origins import Origin
+from prebake.read.pages import read_halves
 from prebake.store.formats import is_damage
 from prebake.store.release import Part
 
@@ -22,6 +25,7 @@ FOOTER_BYTES = 32 << 20  # as stored; parsed footers take about eight times as m
 class Footer:
     metadata: pq.FileMetaData
     starts: list[int]  # each row group's first row, then the part's count of rows
+    leaves: dict[str, int]  # where each column's values are among a group's chunks
 
 
 class Parts:
@@ -72,9 +76,20 @@ class Parts:
             raise self._damaged(number, "it lacks rows or columns that it should have")
         return table.slice(start - footer.starts[groups.start], len(run))
 
+    def halves(self, position: int, columns: Sequence[str]) -> dict[str, NDArray[np.float16]]:
+        """Of some float16 columns of a row on disk that is alone in its group, those that the short cut can read."""
+        number = bisect_right(self.starts, position) - 1
+        footer = self.footer(number)
+        group = footer.metadata.row_group(bisect_right(footer.starts, position - self.starts[number]) - 1)
+        with self._source(number) as file:
+            found = {
+                name: read_halves(file, group.column(footer.leaves[name])) for name in columns if name in footer.leaves
+            }
+        return {name: numbers for name, numbers in found.items() if numbers is not None}
+
     def _read_footer(self, number: int) -> Footer:
         with self._open(number) as file:
-            metadata = file.metadata
+            metadata, leaves = file.metadata, {path[0]: leaf for leaf, path in enumerate(file.reader.column_paths)}
             sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         if sum(sizes) != self.parts[number].rows:
             raise self._damaged(number, f"it has {sum(sizes)} rows, not {self.parts[number].rows}")
@@ -83,15 +98,20 @@ class Parts:
             kept += footer.metadata.serialized_size
             if kept > FOOTER_BYTES:
                 self._footers.pop(other, None)
-        return Footer(metadata, list(accumulate(sizes, initial=0)))
+        return Footer(metadata, list(accumulate(sizes, initial=0)), leaves)
 
     @contextmanager
     def _open(self, number: int, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+        with self._source(number) as source:
+            # Over a network, one request for neighbouring columns. On a disk that only adds threads.
+            remote = not isinstance(source, pa.OSFile)
+            yield pq.ParquetFile(source, metadata=metadata, pre_buffer=remote, page_checksum_verification=True)
+
+    @contextmanager
+    def _source(self, number: int) -> Iterator[Any]:
         try:
             with self.origin.open(self.parts[number]) as source:
-                # Over a network, one request for neighbouring columns. On a disk that only adds threads.
-                remote = not isinstance(source, pa.OSFile)
-                yield pq.ParquetFile(source, metadata=metadata, pre_buffer=remote, page_checksum_verification=True)
+                yield source
         except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
             if isinstance(error, OSError | MemoryError) and not is_damage(error):
                 raise

@@ -67,23 +67,31 @@ def cut_by_size(sizes: Sequence[float], limit: float) -> Iterator[slice]:
 def to_parquet(table: pa.Table, row_bytes: Sequence[int] | None = None) -> memoryview:
     """Given each row's size, row groups are cut by bytes."""
     schema = table.schema.with_metadata({**(table.schema.metadata or {}), _VERSION_KEY: str(FORMAT_VERSION)})
-    tokens = [field for field in schema if field.type == pa.list_(pa.int32())]
     sink = pa.BufferOutputStream()
-    options: dict[str, Any] = {
-        "compression": "zstd",
-        "write_page_checksum": True,
-        "write_page_index": True,
-        "use_content_defined_chunking": True,
-        # These names match only flat columns. On tensors, a dictionary saves nothing and triples the time to read.
-        "use_dictionary": table.column_names,
-        "write_statistics": table.column_names,
-        "column_encoding": {f"{field.name}.list.element": "DELTA_BINARY_PACKED" for field in tokens},
-    }
     sizes = [math.inf if size >= LONE_ROW_BYTES else size for size in row_bytes or []]
-    with pq.ParquetWriter(sink, schema, **options) as writer:
+    with pq.ParquetWriter(sink, schema, **_writer_options(schema)) as writer:
         for rows in cut_by_size(sizes, ROW_GROUP_BYTES) if sizes else [slice(None)]:
             writer.write_table(table[rows])
     return memoryview(sink.getvalue())
+
+
+def _writer_options(schema: pa.Schema) -> dict[str, Any]:
+    """Float16 tensors stay plain: a dictionary saves nothing, zstd about 6%, and each slows reading severalfold."""
+    empty = pa.BufferOutputStream()
+    pq.write_metadata(schema, empty)  # to learn Parquet's names for nested columns
+    leaves = list(pq.read_metadata(empty.getvalue()).schema)
+    flat = [leaf.path for leaf in leaves if not leaf.max_repetition_level]
+    tokens = [leaf.path for leaf in leaves if leaf.max_repetition_level and leaf.physical_type == "INT32"]
+    return {
+        "compression": {leaf.path: "none" if leaf.logical_type.type == "FLOAT16" else "zstd" for leaf in leaves},
+        "use_dictionary": flat,
+        "column_encoding": dict.fromkeys(tokens, "DELTA_BINARY_PACKED"),
+        "write_statistics": flat,
+        "data_page_version": "2.0",
+        "write_page_checksum": True,
+        "write_page_index": True,
+        "use_content_defined_chunking": True,
+    }
 
 
 def write_table(path: Path, table: pa.Table) -> None:

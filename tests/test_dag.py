@@ -53,7 +53,7 @@ from airflow.dag_processing.dagbag import DagBag
 socket.socket.connect = None
 bag = DagBag(sys.argv[1])
 dags = {
-    name: {"cron": getattr(dag.timetable, "expression", None), "order": [task.task_id for task in dag.topological_sort()]}
+    name: {"cron": getattr(dag.timetable, "expression", None), "order": [t.task_id for t in dag.topological_sort()]}
     for name, dag in bag.dags.items()
 }
 print(json.dumps({"dags": dags, "errors": bag.import_errors, "torch": "torch" in sys.modules}))

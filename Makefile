@@ -33,7 +33,7 @@ test-all: test test-models test-docker
 test-models: install install-models
 	.venv-models/bin/pytest -n 2 --dist loadfile tests/models
 
-test-docker: install
+test-docker: install install-models
 	.venv/bin/pytest -m docker
 
 lint: install

@@ -5,13 +5,14 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 import yaml
 
-from support.airflow import AIRFLOW_PYTHON, query
+from support.airflow import AIRFLOW_PYTHON, query, run_dag
 from support.engine import IMAGE, build_images, docker, running_engine
-from support.project import wait_for
+from support.project import ROOT, wait_for
 from support.scheduler import Scheduler
 from support.speech import DEMO_CLIPS
 
@@ -117,7 +118,7 @@ def test_exit_65_fails_at_once_with_its_message_and_a_broken_recipe_stands_apart
     submit(airflow, project, "unmounted")
     assert airflow.finish("unmounted")["download"] == ("failed", 1)
     assert str(project.clips) in airflow.failure("unmounted", "download")
-    [(error,)] = wait_for(lambda: query(airflow.home, "SELECT stacktrace FROM import_error"))
+    [(error,)] = airflow.parse_until("SELECT stacktrace FROM import_error")
     assert "typo.yaml: unknown key 'nmae'" in error
     assert query(airflow.home, "SELECT dag_id FROM dag WHERE has_import_errors OR is_stale") == []
 
@@ -148,3 +149,33 @@ def test_files_belong_to_the_calling_user_who_has_no_name_in_the_image(engine, p
     written = [*(project.root / "out").rglob("*"), *project.workspace.glob("cache/**/*")]
     assert len(project.rows()) == 1
     assert {path.lstat().st_uid for path in written} == {uid}
+
+
+SAVE_SEEDED_MODELS = """
+import pathlib, sys
+from support.emotion2vec import save_emotion2vec
+from support.nano import seeded_codec
+
+seeded_codec(base_channels=4).save_to(f"{sys.argv[1]}/codec.nemo")
+save_emotion2vec(pathlib.Path(sys.argv[1], "teacher"))
+"""
+
+
+def test_codec_tokens_and_teacher_states_each_run_in_their_own_image(engine, project):
+    build_images("funasr", "nemo")
+    models_python = ROOT / ".venv-models" / "bin" / "python"
+    subprocess.run([models_python, "-c", SAVE_SEEDED_MODELS, project.root], cwd=ROOT / "tests", check=True)
+    project.clips.mkdir()
+    for clip in DEMO_CLIPS[:3]:
+        shutil.copy(clip, project.clips)
+    codec = {"kind": "codec_tokens", "model": "codec.nemo"}
+    project.configure(features=[codec, {"kind": "teacher_states", "model": "teacher", "resampler": "torchaudio"}])
+    started = time.time()
+    assert run_dag(project, environment=SETTINGS)["computed"] == 6
+
+    period = [f"--since={started}", f"--until={time.time()}"]
+    images = docker("events", *period, "--filter=event=start", "--format={{.Actor.Attributes.image}}").split()
+    assert sorted(images) == [IMAGE.format(family=family) for family in ("base", "base", "base", "funasr", "nemo")]
+    rows = project.rows().values()
+    assert len(rows) == 3
+    assert all(abs(len(row["states"]) - 4 * len(row["nano_layer_4"])) <= 5 for row in rows)  # 50 Hz and 12.5 Hz

@@ -38,13 +38,6 @@ def ids(*numbers):
     return [f"clips/{number:02d}.wav" for number in numbers]
 
 
-def merged_run(project):
-    run = project.stage("download", project.recipe)["run"]
-    project.stage("precompute", run)
-    project.stage("merge", run)
-    return run
-
-
 def parts_in(files):
     return {path for path in files if path.startswith("data/")}
 
@@ -90,7 +83,7 @@ def test_a_preview_does_not_touch_the_hub(planned, hub):
 def test_an_upload_cut_at_any_request_leaves_the_old_release_loadable(published, hub, monkeypatch):
     monkeypatch.setattr(parts, "PART_BYTES", 200)
     (published.clips / "03.wav").rename(published.clips / "09.wav")
-    run, repo, stored = merged_run(published), hub.repo(REPO), dict(hub.lfs)
+    run, repo, stored = published.merged_run(), hub.repo(REPO), dict(hub.lfs)
     old, cut = repo.head, set()
     for passing in itertools.count():
         hub.lfs, hub.faults = dict(stored), []
@@ -109,7 +102,7 @@ def test_an_upload_cut_at_any_request_leaves_the_old_release_loadable(published,
 
 @pytest.mark.parametrize("how", [429, 503, "lose_reply"])
 def test_a_passing_failure_at_any_request_is_survived(planned, hub, how):
-    run = merged_run(planned)
+    run = planned.merged_run()
     for passing in itertools.count():
         hub.repos, hub.lfs, hub.faults = {}, {}, []
         hub.fail(how, after=passing)
@@ -134,7 +127,7 @@ def test_a_concurrent_commit_is_kept_and_the_release_follows_it(published, hub):
 
 def test_a_newer_release_that_lands_during_the_upload_stays(published, hub):
     published.add_clips(1, start=4)
-    older, old_head = merged_run(published), hub.repo(REPO).head
+    older, old_head = published.merged_run(), hub.repo(REPO).head
     published.add_clips(1, start=5)
     shutil.rmtree(published.run()["run"])  # as if from another machine: only the Hub knows of it
     refs = hub.repo(REPO).refs
@@ -221,7 +214,7 @@ def test_a_card_that_someone_replaced_is_not_overwritten(published, hub):
 
 
 def test_a_part_damaged_after_merge_is_not_published(planned, hub):
-    run = merged_run(planned)
+    run = planned.merged_run()
     part = next(planned.workspace.glob("runs/*/*/release/data/*"))
     part.write_bytes(part.read_bytes()[::-1])
     assert invoke("publish", run).exit_code == 65

@@ -14,13 +14,6 @@ def part_files(project):
     return {path.name: path.stat().st_ino for path in project.latest.glob("data/*")}
 
 
-def merged_run(project):
-    run = project.stage("download", project.recipe)["run"]
-    project.stage("precompute", run)
-    project.stage("merge", run)
-    return run
-
-
 def test_a_release_holds_the_contract_s_files_and_needs_no_workspace(project):
     project.add_clips(3)
     project.run()
@@ -93,7 +86,7 @@ def test_small_parts_are_compacted(project, monkeypatch):
 
 def test_an_older_run_never_replaces_a_newer_one(project):
     project.add_clips(10)
-    older = merged_run(project)
+    older = project.merged_run()
     project.add_clips(1, start=10)
     project.run("--workspace", project.root / "elsewhere")
     assert project.stage("publish", older)["changed"] is False
@@ -104,7 +97,7 @@ def test_nor_one_that_a_newer_run_found_up_to_date(project):
     project.add_clips(10)
     project.run()
     [mistake] = project.add_clips(1, start=10)
-    older = merged_run(project)
+    older = project.merged_run()
     mistake.unlink()
     assert project.run()["changed"] is False
     assert project.stage("publish", older)["changed"] is False

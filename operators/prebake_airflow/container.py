@@ -45,7 +45,7 @@ def environment(job: Job) -> dict[str, str]:
     names = (*_NETWORK_VARIABLES, *_PROXY_VARIABLES) if job.online else ()
     inherited = {name: os.environ[name] for name in names if name in os.environ}
     # In the workspace, a download outlives the container and can be resumed.
-    return {"HF_HUB_CACHE": str(job.workspace / "hub"), **inherited, **hub_access(job)}
+    return {"HF_HUB_CACHE": str(job.workspace / "downloads"), **inherited, **hub_access(job)}
 
 
 def calling_user() -> str:

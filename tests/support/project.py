@@ -92,6 +92,13 @@ class Project:
         assert result.exit_code == 0, result.stderr
         return json.loads(result.stdout)
 
+    def merged_run(self):
+        """The folder of a run that has done all but publish."""
+        run = self.stage("download", self.recipe)["run"]
+        self.stage("precompute", run)
+        self.stage("merge", run)
+        return run
+
     def start(self, *flags, **options):
         """`prebake run` as a process of its own."""
         return subprocess.Popen([sys.executable, "-m", "prebake", "run", self.recipe, *flags], **options)

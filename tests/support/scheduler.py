@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -17,17 +18,18 @@ class Scheduler:
     def __init__(self, folder, environment):
         self.home, self.recipes = folder / "home", folder / "recipes"
         self.recipes.mkdir()
+        self.dags = shutil.copytree(ROOT / "dags", folder / "dags")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         settings = {
-            "CORE__DAGS_FOLDER": ROOT / "dags",
+            "CORE__DAGS_FOLDER": self.dags,
             "CORE__LOAD_EXAMPLES": False,
             "CORE__PARALLELISM": 2,
             "CORE__DAGS_ARE_PAUSED_AT_CREATION": False,
             "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{self.port}/execution/",
             "API__HOST": "127.0.0.1",
             "API__PORT": self.port,
-            "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 5,
+            "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 3600,
         }
         self.environment = os.environ | environment | {f"AIRFLOW__{key}": str(value) for key, value in settings.items()}
         self.environment |= {"AIRFLOW_HOME": str(self.home), "PREBAKE_RECIPES": str(self.recipes)}
@@ -49,13 +51,23 @@ class Scheduler:
 
     def trigger(self, name, **conf):
         """Start a run of the recipe `name`, with `name` as the run's id."""
-        wait_for(lambda: query(self.home, "SELECT 1 FROM serialized_dag WHERE dag_id = ?", f"prebake_{name}"))
+        self.parse_until("SELECT 1 FROM serialized_dag WHERE dag_id = ?", f"prebake_{name}")
         self.cli("dags", "trigger", f"prebake_{name}", "--run-id", name, "--conf", json.dumps(conf))
+
+    def parse_until(self, sql, *parameters):
+        """Keep the DAG processor parsing until a query gives rows. At other times it leaves the cores alone."""
+
+        def rows():
+            for file in self.dags.glob("*.py"):
+                file.touch()
+            return query(self.home, sql, *parameters)
+
+        return wait_for(rows)
 
     def finish(self, name):
         """Wait for the run's end, and return its tasks' states."""
         ended = "SELECT 1 FROM dag_run WHERE run_id = ? AND state IN ('success', 'failed')"
-        wait_for(lambda: query(self.home, ended, name), seconds=400)
+        wait_for(lambda: query(self.home, ended, name), seconds=900)
         return task_states(self.home, name)
 
     def failure(self, name, task):

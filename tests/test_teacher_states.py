@@ -269,7 +269,7 @@ def test_without_torchaudio_its_resampler_names_an_extra_that_has_it(project, fo
     save_speech_model(folder)
     message = project.configure(features=[feature | {"resampler": "torchaudio"}]).refusal()
     assert "needs torchaudio" in message
-    assert 'pip install ".[funasr]"' in message
+    assert 'pip install ".[torchaudio]"' in message
 
 
 @pytest.mark.gpu

@@ -15,13 +15,11 @@ EMOTIONS = ["angry", "happy", "neutral", "sad"]
 MIXED_SAMPLES = [400, 8_079, 8_080, 8_081, 20_000, 41_003]
 
 
-def unsettle(model):
-    """Fresh biases are 0 and gains are 1, so padding would stay 0 by luck and every layer would look alike."""
+def unsettle(model, spread):
+    """Fresh biases are 0 and gains are 1, so padding could stay 0 by luck. Too wide a spread makes frames alike."""
     with torch.no_grad():
-        for parameter in model.parameters():
-            parameter.add_(
-                torch.randn_like(parameter) * (0.2 if parameter.ndim == 1 else parameter.numel() ** -0.25 / 2)
-            )
+        for vector in (parameter for parameter in model.parameters() if parameter.ndim == 1):
+            vector.add_(torch.randn_like(vector) * spread)
     return model.eval()
 
 
@@ -32,7 +30,8 @@ def save_speech_model(folder, name="Wav2Vec2Model", standardises=True, **setting
     torch.manual_seed(SEED)
     kind = getattr(transformers, name)
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 64}
-    model = unsettle(kind(kind.config_class(**sizes, conv_dim=[16] * 7, num_conv_pos_embedding_groups=4, **settings)))
+    sizes |= {"conv_dim": [16] * 7, "num_conv_pos_embedding_groups": 4}
+    model = unsettle(kind(kind.config_class(**sizes, initializer_range=0.1, **settings)), spread=0.2)
     model.save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor(do_normalize=standardises).save_pretrained(folder)
     return model

@@ -10,6 +10,6 @@ def with_resampler(spec: Spec, resampler: Resampler) -> Spec:
     spec = replace(spec, settings=spec.settings | {"resampler": resampler})
     if resampler != "torchaudio":
         return spec
-    # The transformers extra and image have no torchaudio. FunASR's have both.
-    family = "funasr" if spec.family == "transformers" else spec.family
+    # The other families bring torchaudio with them.
+    family = "torchaudio" if spec.family == "transformers" else spec.family
     return replace(spec, family=family, modules=(*spec.modules, "torchaudio"))

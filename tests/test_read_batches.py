@@ -5,6 +5,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import distributed
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from prebake.read import BucketSampler, ReleaseDataset, collate
 from support.project import write_clip
@@ -71,6 +73,14 @@ def test_buckets_waste_little_and_follow_seed_and_epoch():
     assert first == list(BucketSampler(lengths, 16)) != list(BucketSampler(lengths, 16, seed=1))
     sampler.set_epoch(1)
     assert len(set(map(frozenset, first)) & set(map(frozenset, sampler))) < 5
+
+
+def test_the_rank_is_the_process_groups():
+    distributed.init_process_group("fake", rank=2, world_size=3, store=FakeStore())
+    try:
+        assert list(BucketSampler([9, 8, 7], 1, shuffle=False)) == [[2]]
+    finally:
+        distributed.destroy_process_group()
 
 
 def test_the_rank_is_torchruns_unless_it_is_given(monkeypatch):

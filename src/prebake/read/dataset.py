@@ -5,18 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
-import pyarrow as pa
-import torch
 from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
 from prebake.errors import TerminalError
 from prebake.read.ids import IdIndex
-from prebake.read.layout import Frames, layout_of, select, stored_columns
+from prebake.read.layout import layout_of, select
 from prebake.read.lengths import read_lengths
 from prebake.read.parts import Parts
 from prebake.read.pinned import Location, pin
-from prebake.read.rows import Row, make_row
+from prebake.read.rows import Row, Rows
 
 
 class ReleaseDataset(Dataset[Row]):
@@ -39,14 +37,11 @@ class ReleaseDataset(Dataset[Row]):
         self.revision = pinned.revision
         self.facts: dict[str, dict[str, Any]] = {feature.name: feature.facts for feature in pinned.release.features}
         self._parts = Parts(pinned.origin.on_disk(parts), parts)
-        self._layout = select(layout_of(pinned.release, self._parts.schema()), columns)
-        self._tensors = {name: entry for name, entry in self._layout.items() if isinstance(entry, Frames)}
-        self._halves = [name for name, entry in self._tensors.items() if entry.number_type == pa.float16()]
+        self._rows = Rows(self._parts, select(layout_of(pinned.release, self._parts.schema()), columns))
         self._ids = IdIndex(self._parts)
-        self._last_group: tuple[range, pa.Table] = (range(0), None)
 
     def __repr__(self) -> str:
-        return f"<ReleaseDataset of {len(self):,} rows at {self.revision}: {', '.join(self._layout)}>"
+        return f"<ReleaseDataset of {len(self):,} rows at {self.revision}: {', '.join(self._rows.layout)}>"
 
     def __len__(self) -> int:
         return self._parts.rows
@@ -58,33 +53,16 @@ class ReleaseDataset(Dataset[Row]):
         return isinstance(row_id, str) and self._ids.find(row_id) is not None
 
     def __getitem__(self, key: SupportsIndex | str) -> Row:
-        position = self._position(key)
-        group, table = self._last_group
-        if position not in group:
-            group = self._parts.group_around(position)
-            if len(group) == 1 and self._halves:
-                return self._lone_row(position)
-            table = self._parts.read(group, stored_columns(self._layout))
-            self._last_group = group, table
-        return make_row(self._layout, table, position - group.start)
+        return self._rows.at(self._position(key))
 
     def lengths(self, name: str | None = None) -> NDArray[np.int32]:
         """Each row's frames in the tensor `name`, which can be left out if one feature gives all the tensors."""
-        tensors = self._tensors
+        tensors = self._rows.tensors
         if name is None and len({entry.feature for entry in tensors.values()}) == 1:
             name = min(tensors, key=lambda name: tensors[name].frame_size)
         if name not in tensors:
             raise TerminalError(f"Give lengths() one of the dataset's tensors: {', '.join(tensors) or 'it has none'}.")
         return read_lengths(self._parts, tensors[name])
-
-    def _lone_row(self, position: int) -> Row:
-        quick = {
-            name: torch.from_numpy(numbers.reshape(-1, *self._tensors[name].frame_shape))
-            for name, numbers in self._parts.halves(position, self._halves).items()
-        }
-        others = {name: entry for name, entry in self._layout.items() if name not in quick}
-        row = quick | make_row(others, self._parts.read(range(position, position + 1), stored_columns(others)), 0)
-        return {name: row[name] for name in self._layout}
 
     def _position(self, key: SupportsIndex | str) -> int:
         if isinstance(key, str):

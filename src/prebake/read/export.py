@@ -12,10 +12,10 @@ import torch
 from prebake.console import progress
 from prebake.errors import TerminalError
 from prebake.options import suggest
-from prebake.read.layout import Frames, layout_of, stored_columns
+from prebake.read.layout import Frames, layout_of
 from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
-from prebake.read.rows import Row, make_row
+from prebake.read.rows import Row, Rows
 from prebake.store import atomic
 from prebake.store.formats import Document
 from prebake.store.release import FeatureRecord, Release
@@ -148,10 +148,9 @@ def _items(parts: Parts, release: Release, feature: FeatureRecord) -> Iterator[R
     tensors = [name for name, entry in whole.items() if isinstance(entry, Frames) and entry.feature == feature.name]
     if not tensors:
         raise TerminalError(f"The feature {feature.name} has no tensors to export. Choose another with --feature.")
-    layout = {name: entry for name, entry in whole.items() if name in ("id", "file_name", *tensors)}
+    rows = Rows(parts, {name: entry for name, entry in whole.items() if name in ("id", "file_name", *tensors)})
     for run in parts.runs(RUN_BYTES, RUN_ROWS):
-        table = parts.read(run, stored_columns(layout))
-        for row in (make_row(layout, table, number) for number in range(len(table))):
+        for row in rows.of(run):
             file = re.split(r"[/\\]", str(row.get("file_name") or row["id"]))[-1]
             yield {name.removeprefix(feature.prefix): row[name] for name in tensors} | {"file": file}
 

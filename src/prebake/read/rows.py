@@ -1,17 +1,54 @@
-"""Rows as training code gets them."""
+"""Rows as training code gets them: dictionaries of plain values, and tensors that own their memory."""
 
 from typing import Any
 
 import pyarrow as pa
 import torch
 
-from prebake.read.layout import Frames, Layout
+from prebake.read.layout import Frames, Layout, stored_columns
+from prebake.read.origins import FolderOrigin
+from prebake.read.parts import Parts
 
 Row = dict[str, Any]
 
 
-def make_row(layout: Layout, table: pa.Table, row: int) -> Row:
+class Rows:
+    def __init__(self, parts: Parts, layout: Layout) -> None:
+        self.parts, self.layout = parts, layout
+        self.tensors = {name: entry for name, entry in layout.items() if isinstance(entry, Frames)}
+        on_disk = isinstance(parts.origin, FolderOrigin)  # the Hub is better asked for many rows at once
+        self._halves = [name for name, entry in self.tensors.items() if on_disk and entry.number_type == pa.float16()]
+        self._last_group: tuple[range, pa.Table] = (range(0), None)
+
+    def at(self, position: int) -> Row:
+        group, table = self._last_group
+        if position not in group:
+            group = self.parts.group_around(position)
+            if self._halves and len(group) == 1:
+                return self._lone_row(position)
+            table = self.parts.read(group, stored_columns(self.layout))
+            self._last_group = group, table
+        return _make_row(self.layout, table, position - group.start)
+
+    def of(self, run: range) -> list[Row]:
+        """Consecutive rows of one part."""
+        if self._halves:
+            return [self.at(position) for position in run]
+        table = self.parts.read(run, stored_columns(self.layout))
+        return [_make_row(self.layout, table, number) for number in range(len(run))]
+
+    def _lone_row(self, position: int) -> Row:
+        quick = {
+            name: torch.from_numpy(numbers.reshape(-1, *self.tensors[name].frame_shape))
+            for name, numbers in self.parts.halves(position, self._halves).items()
+        }
+        others = {name: entry for name, entry in self.layout.items() if name not in quick}
+        row = quick | _make_row(others, self.parts.read(range(position, position + 1), stored_columns(others)), 0)
+        return {name: row[name] for name in self.layout}
+
+
+def _make_row(layout: Layout, table: pa.Table, number: int) -> Row:
+    values = {name: entry.value(table, number) for name, entry in layout.items()}
     return {
-        name: torch.from_numpy(entry.value(table, row)) if isinstance(entry, Frames) else entry.value(table, row)
-        for name, entry in layout.items()
+        name: torch.from_numpy(value) if isinstance(layout[name], Frames) else value for name, value in values.items()
     }

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from prebake.read.layout import layout_of, select, stored_columns
+from prebake.read.layout import layout_of, select
 from prebake.read.parts import Parts
 from prebake.read.pinned import Location, pin
 from prebake.read.ranks import find_rank, share
-from prebake.read.rows import Row, make_row
+from prebake.read.rows import Row, Rows
 
 RUN_BYTES = 4 << 20
+RUN_ROWS = 512
 RUNS_MIXED = 16  # held at once, and shuffled together
 FEWEST_RUNS = 64  # so that a small split also mixes well
 
@@ -44,14 +45,14 @@ class ReleaseStream(IterableDataset[Row]):
         self.revision = pinned.revision
         self.facts: dict[str, dict[str, Any]] = {feature.name: feature.facts for feature in pinned.release.features}
         self._parts = Parts(pinned.origin, pinned.parts(split))
-        self._layout = select(layout_of(pinned.release, self._parts.schema()), columns)
+        self._rows = Rows(self._parts, select(layout_of(pinned.release, self._parts.schema()), columns))
         self._shuffle, self._seed = shuffle, seed
         spare = self._parts.rows % world_size if drop_last else 0
         self._turns = share(range(self._parts.rows - spare), rank, world_size)  # places in the epoch's order
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # so that persistent workers see it change
 
     def __repr__(self) -> str:
-        return f"<ReleaseStream of {len(self):,} rows at {self.revision}: {', '.join(self._layout)}>"
+        return f"<ReleaseStream of {len(self):,} rows at {self.revision}: {', '.join(self._rows.layout)}>"
 
     def __len__(self) -> int:
         """This rank's rows."""
@@ -64,23 +65,20 @@ class ReleaseStream(IterableDataset[Row]):
     def __iter__(self) -> Iterator[Row]:
         worker = get_worker_info()
         turns = share(self._turns, worker.id, worker.num_workers) if worker else self._turns
-        return self._rows(turns, int(self._epoch))
+        return self._stream(turns, int(self._epoch))
 
-    def _rows(self, turns: range, epoch: int) -> Iterator[Row]:
+    def _stream(self, turns: range, epoch: int) -> Iterator[Row]:
         runs = self._runs(turns, epoch)
         random = np.random.default_rng([self._seed, epoch, turns.start + 1])
         while mixed := list(islice(runs, RUNS_MIXED if self._shuffle else 1)):
-            yield from self._mix(mixed, random)
-
-    def _mix(self, runs: list[range], random: np.random.Generator) -> Iterator[Row]:
-        tables = [self._parts.read(run, stored_columns(self._layout)) for run in runs]
-        places = [(table, row) for table in tables for row in range(len(table))]
-        for place in random.permutation(len(places)) if self._shuffle else range(len(places)):
-            yield make_row(self._layout, *places[place])
+            rows = [row for run in mixed for row in self._rows.of(run)]
+            rows = [rows[number] for number in random.permutation(len(rows))] if self._shuffle else rows[::-1]
+            while rows:
+                yield rows.pop()  # so that a row is freed once it is used
 
     def _runs(self, turns: range, epoch: int) -> Iterator[range]:
         """The positions that fall on some turns. Every process works out the same order, and takes its own piece."""
-        runs = list(self._parts.runs(RUN_BYTES, self._parts.rows // FEWEST_RUNS))
+        runs = list(self._parts.runs(RUN_BYTES, min(RUN_ROWS, self._parts.rows // FEWEST_RUNS)))
         if self._shuffle:
             runs = [runs[number] for number in np.random.default_rng([self._seed, epoch]).permutation(len(runs))]
         passed = 0

@@ -24,9 +24,15 @@ def decode_text(data: bytes, path: Path | str) -> str:
             ) from None
     text = text.rstrip("\0\x1a")  # padding, and the end mark of old Windows programs
     if "\0" in text:
-        raise TerminalError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise TerminalError(f"{path}, line {line}: there is a NUL byte, so this is not text. Save it as UTF-8.")
     # Files that were joined end to end have a byte order mark on later lines too.
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
+
+
+def unfenced(text: str) -> str:
+    """Without the Markdown fence that comes along when a file is pasted from a page. Lines keep their numbers."""
+    return re.sub(r"\A```\w*$|^```\s*\Z", "", text, flags=re.M) if text.startswith("```") else text
 
 
 def _wide_encoding(data: bytes) -> str | None:

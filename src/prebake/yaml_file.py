@@ -7,9 +7,10 @@ from typing import Any
 import yaml
 
 from prebake.errors import TerminalError
-from prebake.text import decode_text
+from prebake.text import decode_text, unfenced
 
 MAX_BYTES = 1 << 20
+_PASTED_SPACES = re.compile(r"(?:^|(?<=[:-]))[ \xa0]+", re.M)  # web pages indent with no-break spaces
 
 
 class _Loader(yaml.SafeLoader):
@@ -43,7 +44,7 @@ def read_yaml(path: Path) -> Any:
         raise TerminalError(f"{path}: {error.strerror}. Give the path of a recipe file.") from None
     if len(data) > MAX_BYTES:
         raise TerminalError(f"{path} is over 1 MB, the limit for a recipe. Is it the right file?")
-    text = decode_text(data, path)
+    text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), unfenced(decode_text(data, path)))
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

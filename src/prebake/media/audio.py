@@ -13,7 +13,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from prebake.errors import Reject
-from prebake.media.headers import is_cut_off, mp3_states_its_length
+from prebake.media.headers import has_cut_container, is_cut_off, mp3_states_its_length
 from prebake.media.payload import Payload, Seconds, Span
 
 AUDIO_SUFFIXES = frozenset(
@@ -25,6 +25,7 @@ MAX_VALUES = 1 << 30  # samples × channels, 4 GB as float32
 MAX_PEAK = 1000.0  # full scale is 1; past this, the file holds integers saved as floats, or garbage
 CANCELLED_BELOW = 0.1  # the average's level, as a share of its channels'
 SPAN_SLACK = 0.1  # seconds; manifests round their times
+_PROBE_BYTES = 64 << 20
 _NO_LENGTH = 1 << 62
 # Only these of FFmpeg's demuxers: others, such as playlists, would open further files or addresses.
 _CONTAINERS = {"format_whitelist": "wav,w64,aiff,au,caf,nistsphere,flac,mp3,ogg,mov,aac,asf,matroska"}
@@ -45,6 +46,8 @@ class Audio:
 def decode_audio(payload: Payload) -> Audio:
     if not payload.data:
         raise Reject("empty", "the file has no bytes")
+    if has_cut_container(payload.data):
+        raise Reject("truncated", "the file is shorter than its header says")
     channels, rate = _read_span(payload, payload.span) if payload.span else _read(payload.data, MAX_SECONDS)
     if not len(channels):
         raise Reject("empty", "the file has a header and no samples")
@@ -64,8 +67,19 @@ def estimate_seconds(file: BinaryIO) -> Seconds:
         with soundfile.SoundFile(file) as sound:
             seconds: Seconds = sound.frames / sound.samplerate
     except soundfile.LibsndfileError:
-        seconds = 0
+        seconds = _seconds_by_ffmpeg(file)
     return seconds if 0 < seconds <= MAX_SECONDS else min(size / 16_000, MAX_SECONDS)  # 128 kbit/s
+
+
+def _seconds_by_ffmpeg(file: BinaryIO) -> Seconds:
+    file.seek(0)
+    try:  # from memory, where a damaged file cannot make a seek fail as if the disk had
+        with av.open(
+            io.BytesIO(file.read(_PROBE_BYTES)), "r", container_options=_CONTAINERS, metadata_errors="ignore"
+        ) as opened:
+            return (opened.duration or 0) / av.time_base
+    except (av.FFmpegError, ValueError):
+        return 0
 
 
 def _read(data: bytes, longest: Seconds) -> tuple[Samples, int]:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 from prebake.errors import TerminalError
 from prebake.media.kinds import is_media
@@ -15,45 +14,51 @@ DELIMITERS = "\t|;,"
 HEAD_LINES = 200  # the header, and a row that names a file, are looked for in these
 
 Line = tuple[int, list[str]]  # its number, and its cells
+Cells = tuple[int, dict[str, Untyped]]  # a line's number, and its cells by column
 NamesFile = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
 class Shape:
     delimiter: str
-    header: Line | None
+    header: list[str] | None
     first_row: int  # lines above it are a title, or the header
 
 
-def read_delimited(
-    text: str, where: str, names_file: NamesFile, header_words: set[str]
-) -> tuple[list[tuple[int, dict[str, Untyped]]], bool]:
-    """Rows with their line numbers, and whether the table has LJSpeech's form: pipes and no header."""
+def read_delimited(text: str, where: str, names_file: NamesFile, header_words: set[str]) -> tuple[list[Cells], bool]:
+    """The rows, and whether the table has LJSpeech's form: no header, and names with no extension or pipes."""
     shape = _find_shape("\n".join(text.split("\n", HEAD_LINES)[:HEAD_LINES]), names_file, header_words)
-    header = shape.header[1] if shape.header else None
-    lines = [line for line in _split(text, shape.delimiter) if line[0] >= shape.first_row and line[1] != header]
-    names = _header_names(header, where) if header else _default_names(lines, shape.delimiter)
-    seconds = [cells[1] for _, cells in lines[:HEAD_LINES] if len(cells) > 1 and cells[1]]
-    if all(cell.startswith(" ") for cell in header[1:] if cell) if header else all(c[0] == " " for c in seconds):
-        trim = str.strip  # typed as `a.wav, hello`, or lined up in columns
-    else:
-        trim = str
+    delimiter, header = shape.delimiter, shape.header
+    lines = [line for line in _split(text, delimiter) if line[0] >= shape.first_row and line[1] != header]
+    if not lines:
+        return [], False
+    ljspeech = not header and (delimiter == "|" or not any(is_media(cell.strip()) for cell in lines[0][1]))
+    names = _header_names(header, where) if header else _default_names(lines, delimiter, ljspeech, names_file)
+    padded = _is_padded([header] if header else [cells for _, cells in lines[:HEAD_LINES]])
     ragged = len({len(cells) for _, cells in lines}) > 1
     rows = []
     for number, cells in lines:
         extra = cells[len(names) :]
-        if extra and len(names) == 2 and shape.delimiter in ",;" and (ragged or "".join(extra).strip()):
-            cells = [cells[0], shape.delimiter.join(cells[1:])]  # commas in a transcript that nobody quoted
-            if not names_file(cells[0]) and any(map(names_file, extra)):
-                raise _too_wide(where, number, shape.delimiter, len(names))
-        elif "".join(extra).strip():
-            raise _too_wide(where, number, shape.delimiter, len(names))
-        rows.append((number, {name: Untyped(trim(cell)) for name, cell in zip(names, cells, strict=False)}))
-    unused = [n for n in names if n.startswith("column_") and not any(row.get(n, "").strip() for _, row in rows)]
-    for _, row in rows if unused else []:
-        for name in unused:
-            row.pop(name, None)
-    return rows, header is None and shape.delimiter == "|"
+        overflows = bool("".join(extra).strip())
+        if len(names) == 2 and delimiter in ",;" and (overflows or (extra and ragged)) and names_file(cells[0]):
+            cells = [cells[0], delimiter.join(cells[1:])]  # commas in a transcript that nobody quoted
+        elif overflows:
+            raise _too_wide(where, number, delimiter, len(names))
+        rows.append((number, {n: Untyped(c.strip() if padded else c) for n, c in zip(names, cells, strict=False)}))
+    unnamed = set(names) - set(map(plain_name, header or ["text"]))
+    return _without_empty_columns(rows, unnamed), ljspeech
+
+
+def _is_padded(rows: list[list[str]]) -> bool:
+    """Typed as `a.wav, hello`, or lined up in columns."""
+    spaced = [cells[1].startswith(" ") for cells in rows if len(cells) > 1 and cells[1]]
+    return 2 * sum(spaced) > len(spaced)
+
+
+def _without_empty_columns(rows: list[Cells], unnamed: set[str]) -> list[Cells]:
+    """Spreadsheets save the cells that someone once clicked in."""
+    empty = {name for name in unnamed if not any(row.get(name, "").strip() for _, row in rows)}
+    return [(number, {n: c for n, c in row.items() if n not in empty}) for number, row in rows] if empty else rows
 
 
 def _too_wide(where: str, line: int, delimiter: str, width: int) -> TerminalError:
@@ -116,19 +121,19 @@ def _find_shape(head: str, names_file: NamesFile, header_words: set[str]) -> Sha
     if headers:
         *_, delimiter, header = max(headers)
         if len(header[1]) > 1 or choice is None or min(naming)[0]:
-            return Shape(delimiter if len(header[1]) > 1 else "\t", header, header[0] + 1)
+            return Shape(delimiter if len(header[1]) > 1 else "\t", header[1], header[0] + 1)
     if choice is None:
         delimiter = max(DELIMITERS, key=lambda each: sum(len(cells) > 1 for _, cells in readings[each]))
     else:
         delimiter = DELIMITERS[choice]
     wide = [line for line in readings[delimiter] if sum(bool(cell.strip()) for cell in line[1]) > 1]
     above = [line for line in wide if line[0] < first_file]
-    # Above a name with no extension may be rows whose files are missing; above one with, only a header.
     first = next((cells for number, cells in readings[delimiter] if number == first_file), [])
-    if above and any(is_media(cell.strip()) for cell in first) and len(above[-1][1]) == len(first):
-        return Shape(delimiter, above[-1], above[-1][0] + 1)
-    has_extension = any(is_media(cell.strip()) for cell in first)
-    return Shape(delimiter, None, above[0][0] if above and not has_extension else first_file if naming else 1)
+    if not any(is_media(cell.strip()) for cell in first):  # so the lines above may be rows whose files are missing
+        return Shape(delimiter, None, above[0][0] if above else first_file if naming else 1)
+    if above and len(above[-1][1]) == len(first):  # a header, of names that we do not know
+        return Shape(delimiter, above[-1][1], above[-1][0] + 1)
+    return Shape(delimiter, None, first_file)
 
 
 def _header_names(header: list[str], where: str) -> list[str]:
@@ -141,10 +146,15 @@ def _header_names(header: list[str], where: str) -> list[str]:
     return names
 
 
-def _default_names(lines: list[Line], delimiter: str) -> list[str]:
-    widths = {len(cells) for _, cells in lines} or {0}
-    thirds = (cells[2] for _, cells in islice(lines, HEAD_LINES) if len(cells) > 2)
-    if delimiter in ",;" and (len(widths) > 1 or any(cell.startswith(" ") for cell in thirds)):
+def _default_names(lines: list[Line], delimiter: str, ljspeech: bool, names_file: NamesFile) -> list[str]:
+    """Name, then text; unless the names are plainly in another column."""
+    head = [cells for _, cells in lines[:HEAD_LINES]]
+    widths = {len(cells) for _, cells in lines}
+    spaced = [cells for cells in head if len(cells) > 2 and cells[2].startswith(" ") and not cells[1].startswith(" ")]
+    if delimiter in ",;" and (len(widths) > 1 or spaced):
         return ["file_name", "text"]
-    names = ["file_name", "text", "normalized_text"][: 3 if delimiter == "|" else 2]
-    return names + [f"column_{number + 1}" for number in range(len(names), max(widths))]
+    names = ["text", "normalized_text"] if ljspeech else ["text"]
+    names += [f"column_{number + 1}" for number in range(len(names) + 1, max(widths))]
+    hits = Counter(position for cells in head for position, cell in enumerate(cells) if names_file(cell))
+    names.insert(hits.most_common(1)[0][0] if hits and not hits[0] else 0, "file_name")
+    return names

@@ -9,12 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from prebake.errors import TerminalError
 from prebake.media.kinds import without_media_suffix
 from prebake.options import suggest
 
 Lookup = Callable[[str], Any]  # a row's value in a column
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)")
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-][0-9]{2})?")
 _FIELD = re.compile(r"\{([^{}]*)\}")
 
 
@@ -35,10 +36,19 @@ class Filter:
 
     def __init__(self, conditions: dict[str, Any]) -> None:
         self.tests = {column: _test(column, condition) for column, condition in conditions.items()}
+        self.ranges = [column for column, condition in conditions.items() if isinstance(condition, dict)]
 
-    def holds(self, lookup: Lookup) -> bool:
-        results = [test(comparable(lookup(column))) for column, test in self.tests.items()]  # looks up every column
-        return all(results)
+    def holds(self, lookup: Lookup, place: str) -> bool:
+        values = {column: comparable(lookup(column)) for column in self.tests}
+        for column in self.ranges:
+            if isinstance(value := values[column], str) and re.search(
+                r"\d", value
+            ):  # such as `1,5`; `n/a` is no number
+                raise TerminalError(
+                    f"{place}: {column!r} is {value!r}, which a range cannot judge. Write numbers as 1234.5, "
+                    "or give a list of values in place of `min` and `max`."
+                )
+        return all(test(values[column]) for column, test in self.tests.items())
 
 
 def _test(column: str, condition: Any) -> Callable[[Hashable], bool]:

@@ -2,21 +2,20 @@
 
 import posixpath
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
 from prebake.errors import Reject
 from prebake.media.kinds import is_media, suffix_of, without_media_suffix
-from prebake.sources.tree import Tree
+from prebake.sources.tree import Tree, printable
 
 MEDIA_FOLDERS = ("", "wavs", "clips", "wav", "audio")  # beside a table that gives bare names
 _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/")
 
 
 def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()
+    return printable(name).lower()
 
 
 def _as_path(cell: str) -> str:
@@ -41,7 +40,7 @@ class Finder:
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
         """By each ending of that."""
-        index = defaultdict(list)
+        index: dict[str, list[str]] = defaultdict(list)
         for stem, names in self._by_stem.items():
             for ending in _endings(stem):
                 index[ending] += names
@@ -50,6 +49,9 @@ class Finder:
     def names_file(self, cell: str) -> bool:
         path = _as_path(cell)
         return is_media(path) or path in self.names or _fold(posixpath.basename(path)) in self._by_ending
+
+    def is_mentioned_in(self, text: str) -> bool:
+        return any(map(self.names_file, re.split(r'[\t\r\n|;,"]', text)))
 
     def resolve(self, cells: list[str], table: str) -> list[tuple[str, Reject | None]]:
         """For each cell, its file; or the name that the file would have, and why there is none."""

@@ -7,8 +7,9 @@ from prebake.errors import TerminalError
 from prebake.media.kinds import suffix_of
 from prebake.options import RecipePath
 from prebake.sources.base import Listing, Source
-from prebake.sources.layouts import Wanted, find_layout, layout_of, named_tables
+from prebake.sources.layouts import Wanted, find_layout, layout_of
 from prebake.sources.selection import select
+from prebake.sources.table_names import named_tables
 from prebake.sources.tables import TABLE_SUFFIXES
 from prebake.sources.tree import FolderTree, printable
 from prebake.store.workspace import Workspace
@@ -28,7 +29,9 @@ class FolderSource(Source):
 
     @property
     def _folder(self) -> Path:
-        return self.path.parent if os.path.isfile(self.path) else self.path
+        """Airflow may ask where the source is not mounted, so a name has to be enough."""
+        named_as_file = suffix_of(self.path.name) in TABLE_SUFFIXES | {".tar"} and not os.path.isdir(self.path)
+        return self.path.parent if named_as_file or os.path.isfile(self.path) else self.path
 
     def scan(self, workspace: Workspace, limit: int | None) -> Listing:
         if not (os.path.isdir(self.path) or os.path.isfile(self.path)):

@@ -113,7 +113,7 @@ def _glob(patterns: list[str], names: list[str], repo: str) -> list[str]:
             regex = re.compile(glob_translate(pattern))
         except (ValueError, re.error) as error:
             raise TerminalError(
-                f"The card of {repo} has the pattern {pattern!r}, which cannot be used: {error}. Have its owner mend it."
+                f"The card of {repo} has the pattern {pattern!r}, which cannot be used: {error}. Tell its owner."
             ) from None
         found |= dict.fromkeys(name for name in names if regex.match(name) and _is_asked_for(name, pattern))
     return list(found)

@@ -42,7 +42,7 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns) -> Layout:
 
 def _media_column(table: Table, finder: Finder, columns: Columns, where: str) -> str:
     def names_files(column: str) -> bool:
-        cells = [cell for _, values in table.records[:SAMPLE_ROWS] if (cell := _file_name(values.get(column)))]
+        cells = [cell for _, values in table.records[:SAMPLE_ROWS] if (cell := file_name_in(values.get(column)))]
         return 2 * sum(map(finder.names_file, cells)) >= len(cells) > 0
 
     return choose_media(table.columns, names_files, columns, where)
@@ -58,7 +58,7 @@ def _kind(table: Table, media: str, name: str) -> str:
     return f"audio folder with {posixpath.basename(name)}"
 
 
-def _file_name(value: Any) -> str:
+def file_name_in(value: Any) -> str:
     value = value.get("path") if isinstance(value, dict) else value
     return str(value) if isinstance(value, str | int) and str(value).strip() else ""
 
@@ -68,7 +68,7 @@ def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, colum
     roles = Roles.among(names, columns, tree.describe(name))
     nemo = plain_name(media) == "audio_filepath"
     offset, duration = (find_column(each, names) or each for each in ("offset", "duration"))
-    cells = [_file_name(values.get(media)) for _, values in table.records]
+    cells = [file_name_in(values.get(media)) for _, values in table.records]
     table_split = tree.split_of_table(name)
     rows = []
     for (place, values), cell, (file, reject) in zip(table.records, cells, finder.resolve(cells, name), strict=True):
@@ -80,6 +80,8 @@ def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, colum
         row = Row(place, file, metadata, reject, key, table_split or tree.split_of(file))
         if nemo:
             _add_span(row, values.get(offset), values.get(duration))
+            for column in metadata.keys() & {offset, duration}:  # as numbers, however they were written
+                metadata[column] = None if metadata[column] is None else _seconds(metadata[column])
         rows.append(row)
     return rows
 

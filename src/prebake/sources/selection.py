@@ -61,7 +61,7 @@ class _Selection:
                 yield row
                 continue
             lookup = partial(self._lookup, row)
-            if not self.filter.holds(lookup):
+            if not self.filter.holds(lookup, row.place):
                 self.skipped["where"] += 1
             elif (assigned := self.splitter.assign(lookup, split, row.place)) is None:
                 self.skipped["no_split"] += 1

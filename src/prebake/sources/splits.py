@@ -64,8 +64,8 @@ class Splitter:
                 continue
             if not split.strip() or split == "by":
                 raise ValueError("`by` takes one column's name, and each split needs a name.")
-            if self.by and isinstance(rule, int | float) and not isinstance(rule, bool) and 0 <= rule <= 1:
-                self.shares[split] = rule
+            if self.by and isinstance(share := comparable(rule), Decimal) and 0 <= share <= 1:
+                self.shares[split] = float(share)
             elif not self.by and isinstance(rule, dict) and rule:
                 self.filters[split] = Filter(rule)
             else:
@@ -81,7 +81,7 @@ class Splitter:
         """None leaves the row out: `train` has a filter too, and the row passes none."""
         if self.by:
             return self._by_hash(comparable(lookup(self.by)))
-        passed = [split for split, condition in self.filters.items() if condition.holds(lookup)]
+        passed = [split for split, condition in self.filters.items() if condition.holds(lookup, place)]
         if len(passed) > 1:
             raise TerminalError(f"{place} fits the splits {' and '.join(passed)}. Make their filters disjoint.")
         return passed[0] if passed else None if DEFAULT_SPLIT in self.filters else kept

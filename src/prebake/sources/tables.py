@@ -16,7 +16,7 @@ from prebake.sources.columns import Columns
 from prebake.sources.delimited import NamesFile, read_delimited
 from prebake.sources.tree import Tree
 from prebake.store.formats import is_damage
-from prebake.text import decode_text
+from prebake.text import decode_text, unfenced
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".psv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"})
 
@@ -42,7 +42,7 @@ def read_metadata(tree: Tree, name: str, names_file: NamesFile, columns: Columns
     data = tree.read(name)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise TerminalError(f"{where} is a spreadsheet or an archive, not text. Save it as CSV, in UTF-8.")
-    text = decode_text(data, where)
+    text = unfenced(decode_text(data, where))
     if suffix_of(name) in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith('{"'):
         return Table(list(_json_records(text, where)))
     lines, ljspeech = read_delimited(text, where, names_file, columns.header_words)

@@ -5,21 +5,27 @@ from typing import Any
 
 import pyarrow as pa
 
-from prebake.errors import TerminalError
+from prebake.errors import Reject, TerminalError
 from prebake.sources.base import Sample
 from prebake.sources.rows import Untyped
 
 # Only where the number gives the text back: `007` and `1e5` are names.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})\.[0-9]{1,20}")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,20}|(\.[0-9]{1,20})?[eE][+-][0-9]{2})")
+_NO_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
 def merge_metadata(samples: dict[str, list[Sample]]) -> pa.Table:
     """`id`, `text`, then the other columns as they first appear. A source that lacks one has nulls."""
     columns = {"id": pa.array([f"{source}/{sample.key}" for source, each in samples.items() for sample in each])}
-    names = {name: None for each in samples.values() for sample in each for name in sample.metadata}
+    # A reject has no row, so it has no say in the schema: it may be a spreadsheet's line of totals.
+    rows = {
+        source: [{} if isinstance(sample.content, Reject) else sample.metadata for sample in each]
+        for source, each in samples.items()
+    }
+    names = {name: None for each in rows.values() for row in each for name in row}
     for name in sorted(names, key=lambda name: name != "text"):
-        values = {source: [sample.metadata.get(name) for sample in each] for source, each in samples.items()}
+        values = {source: [row.get(name) for row in each] for source, each in rows.items()}
         columns[name] = _column(name, _typed(values))
     return pa.table(columns)
 
@@ -29,14 +35,15 @@ def _typed(values: dict[str, list[Any]]) -> dict[str, list[Any]]:
     texts = [value for each in values.values() for value in each if isinstance(value, str)]
     if not texts or not all(isinstance(text, Untyped) for text in texts):
         return values
+    numbers = {text for text in set(texts) if text.lower() not in _NO_NUMBER}
     if all(text.lower() in ("true", "false") for text in texts):
         meanings: dict[str, Any] = {text: text.lower() == "true" for text in texts}
-    elif all(_INTEGER.fullmatch(text) or _DECIMAL.fullmatch(text) for text in set(texts)):
-        meanings = {text: float(text) if "." in text else int(text) for text in set(texts)}
+    elif numbers and all(_INTEGER.fullmatch(text) or _DECIMAL.fullmatch(text) for text in numbers):
+        meanings = {text: int(text) if _INTEGER.fullmatch(text) else float(text) for text in numbers}
     else:
         return values
     return {
-        source: [meanings[value] if isinstance(value, str) else value for value in each]
+        source: [meanings.get(value) if isinstance(value, str) else value for value in each]
         for source, each in values.items()
     }
 

@@ -1,5 +1,6 @@
 """Content digests, and the memory that spares a quiet night from reading any media."""
 
+import errno
 import hashlib
 import json
 import os
@@ -62,7 +63,7 @@ def inspect_files(
     for path in dict.fromkeys(paths):
         try:
             status = os.stat(path)
-        except _ABSENT as error:
+        except OSError as error:
             found[path] = _reject(error)
             continue
         stamp = stamp_by(status)
@@ -93,21 +94,20 @@ def inspect_files(
     return found
 
 
-# Trouble with one file. Any other OSError is trouble with the disk, and fails the stage.
-_ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
-
-
 def _reject(error: OSError) -> Reject:
+    """For trouble with one file. Any other error is trouble with the disk, and fails the stage."""
     if isinstance(error, PermissionError):
         return Reject("permission_denied", "the user who runs prebake may not read the file")
-    return Reject("missing_file", "there is no such file, or it is a link that leads nowhere")
+    if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP):
+        return Reject("missing_file", "there is no such file, or it is a link that leads nowhere")
+    raise error
 
 
 def _inspect(path: str, measure: Callable[[BinaryIO], float]) -> FileFacts | Reject:
     try:
         with open(path, "rb") as file:
             return FileFacts(hashlib.file_digest(file, "sha256").hexdigest(), measure(file))
-    except _ABSENT as error:
+    except OSError as error:
         return _reject(error)
 
 

@@ -1,0 +1,55 @@
+"""Time spans of long files, from NeMo manifests."""
+
+import numpy as np
+import pytest
+
+from prebake.media import audio as decoding
+from prebake.media.audio import decode_audio
+from prebake.media.payload import Payload, Span
+from prebake.sources import location
+from support.sources import Scan, audio, json_lines, write_files
+
+
+def manifest(project, *rows, files=("a.wav",), format="WAV"):
+    lines = json_lines(*({"audio_filepath": files[0], "text": "words"} | row for row in rows))
+    clips = {name: audio(seed, 2, format=format) for seed, name in enumerate(files)}
+    write_files(project.clips, clips | {"manifest.json": lines})
+    return project
+
+
+@pytest.mark.parametrize("format", ["WAV", "FLAC", "MP3", "OGG"])
+def test_a_span_is_that_part_of_the_whole(format):
+    data = audio(0, 2, format=format)
+    whole = decode_audio(Payload(data)).samples
+    assert np.array_equal(decode_audio(Payload(data, Span(0.51, 0.25))).samples, whole[8160:12160])
+    assert np.array_equal(decode_audio(Payload(data, Span(1.5, None))).samples, whole[24000:])
+
+
+def test_spans_are_rows_with_ids_of_their_own(project):
+    spans = [(0, 0.5), (0.5, 1.25), (1.75, 0.3), (1.5, None), (1.5, 1), (3, 1), (-1, 1)]
+    manifest(project, *({"offset": offset, "duration": duration} for offset, duration in spans))
+    project.configure(max_rejected=1).run()
+    lengths = {name.removeprefix("clips/a.wav#"): row["length"] for name, row in project.rows().items()}
+    assert lengths == {"0.0-0.5": 8000, "0.5-1.25": 20000, "1.75-0.3": 4000, "1.5-end": 8000}
+    assert project.rejects() == {f"clips/a.wav#{span}": "bad_span" for span in ("1.5-1.0", "3.0-1.0", "-1-1")}
+
+
+def test_a_duration_alone_cuts_only_a_file_that_is_clearly_longer(project):
+    manifest(project, {"duration": 1.9}, {"audio_filepath": "b.wav", "duration": 1}, files=("a.wav", "b.wav"))
+    assert list(Scan(project).rows) == ["a.wav", "b.wav#0.0-1.0"]
+
+
+def test_a_moved_span_is_computed_and_an_edited_transcript_is_not(project):
+    manifest(project, {"offset": 0, "duration": 1}, {"offset": 1, "duration": 1}).run()
+    manifest(project, {"offset": 0.0, "duration": 1, "text": "other"}, {"offset": 1, "duration": 0.9})
+    assert project.run()["computed"] == 1
+
+
+def test_each_file_is_read_and_decoded_once_for_all_its_spans(project, monkeypatch):
+    files = [f"{number}.mp3" for number in range(5)]
+    rows = [{"audio_filepath": name, "offset": n / 2, "duration": 0.5} for n in range(4) for name in files]
+    calls, read_file, read = [], location._read_file, decoding._read
+    monkeypatch.setattr(location, "_read_file", lambda place: calls.append("read") or read_file(place))
+    monkeypatch.setattr(decoding, "_read", lambda *given: calls.append("decode") or read(*given))
+    assert manifest(project, *rows, files=files, format="MP3").run()["rows"] == 20
+    assert (calls.count("read"), calls.count("decode")) == (5, 5)

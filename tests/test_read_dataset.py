@@ -190,8 +190,8 @@ def test_damage_anywhere_in_a_part_is_named_or_harmless(project):
     part = release / read_release(release).parts[1].path
     whole, messages = part.read_bytes(), []
     expected = collate(list(ReleaseDataset(release)))
-    for offset in range(0, len(whole), 23):
-        part.write_bytes(whole[:offset] + bytes([whole[offset] ^ 0xFF]) + whole[offset + 1 :])
+    for offset in range(0, len(whole), 17):
+        part.write_bytes(whole[:offset] + bytes([whole[offset] ^ 2]) + whole[offset + 1 :])
         try:
             found = collate(list(ReleaseDataset(release)))
         except TerminalError as error:
@@ -201,6 +201,13 @@ def test_damage_anywhere_in_a_part_is_named_or_harmless(project):
             assert all(torch.equal(found[name], expected[name]) for name in ("states", "probs", "codes"))
     assert len(messages) > 20
     assert all(part.name in message and "prebake verify" in message for message in messages)
+
+
+def test_any_change_to_a_footer_is_named(project):
+    [part] = publish(project, [1]).latest.glob("data/*")
+    part.write_bytes(part.read_bytes().replace(b"parquet-cpp", b"parquet-bpp"))
+    with pytest.raises(TerminalError, match="footer does not match its checksum"):
+        ReleaseDataset(project.latest)
 
 
 @pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 100)])

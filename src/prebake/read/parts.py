@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from prebake.errors import TerminalError
 from prebake.read.origins import Origin
 from prebake.read.pages import read_halves
-from prebake.store.formats import is_damage
+from prebake.store.formats import is_damage, read_footer
 from prebake.store.release import Part
 
 FOOTER_BYTES = 32 << 20  # as stored; parsed footers take about eight times as much
@@ -88,8 +88,9 @@ class Parts:
         return {name: numbers for name, numbers in found.items() if numbers is not None}
 
     def _read_footer(self, number: int) -> Footer:
-        with self._open(number) as file:
-            metadata, leaves = file.metadata, {path[0]: leaf for leaf, path in enumerate(file.reader.column_paths)}
+        with self._source(number) as source:
+            metadata = read_footer(source)
+            paths = pq.ParquetFile(source, metadata=metadata).reader.column_paths
             sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         if sum(sizes) != self.parts[number].rows:
             raise self._damaged(number, f"it has {sum(sizes)} rows, not {self.parts[number].rows}")
@@ -98,10 +99,10 @@ class Parts:
             kept += footer.metadata.serialized_size
             if kept > FOOTER_BYTES:
                 self._footers.pop(other, None)
-        return Footer(metadata, list(accumulate(sizes, initial=0)), leaves)
+        return Footer(metadata, list(accumulate(sizes, initial=0)), {path[0]: leaf for leaf, path in enumerate(paths)})
 
     @contextmanager
-    def _open(self, number: int, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+    def _open(self, number: int, metadata: pq.FileMetaData) -> Iterator[pq.ParquetFile]:
         with self._source(number) as source:
             # Over a network, one request for neighbouring columns. On a disk that only adds threads.
             remote = not isinstance(source, pa.OSFile)

@@ -1,10 +1,13 @@
 """The two kinds of stored file, JSON documents and Parquet tables, and the version that each carries."""
 
+import io
 import json
 import math
+import os
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +20,8 @@ FORMAT_VERSION = 1
 ROW_GROUP_BYTES = 256 << 10  # small, so that reading one row decodes few others
 LONE_ROW_BYTES = 32 << 10  # a row this large has a group to itself
 _VERSION_KEY = b"prebake.format"
+_SEAL = b"prebake.footer.crc32"
+_SEAL_BYTES = len(_SEAL) + 4
 
 
 class Record(BaseModel):
@@ -67,12 +72,47 @@ def cut_by_size(sizes: Sequence[float], limit: float) -> Iterator[slice]:
 def to_parquet(table: pa.Table, row_bytes: Sequence[int] | None = None) -> memoryview:
     """Given each row's size, row groups are cut by bytes."""
     schema = table.schema.with_metadata({**(table.schema.metadata or {}), _VERSION_KEY: str(FORMAT_VERSION)})
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     sizes = [math.inf if size >= LONE_ROW_BYTES else size for size in row_bytes or []]
     with pq.ParquetWriter(sink, schema, **_writer_options(schema)) as writer:
         for rows in cut_by_size(sizes, ROW_GROUP_BYTES) if sizes else [slice(None)]:
             writer.write_table(table[rows])
-    return memoryview(sink.getvalue())
+    _seal(sink)
+    return sink.getbuffer()
+
+
+def _seal(file: BinaryIO) -> None:
+    """Parquet has checksums for pages but not for the footer, where damage can make pyarrow abort the process.
+
+    So one goes just before the footer. Readers go by offsets, and never see it.
+    """
+    footer = _read_end(file, _footer_bytes(file))
+    file.seek(-len(footer), os.SEEK_END)
+    file.write(_seal_of(footer) + footer)
+
+
+def read_footer(file: BinaryIO) -> pq.FileMetaData:
+    end = _read_end(file, _SEAL_BYTES + _footer_bytes(file))
+    seal, footer = end[:_SEAL_BYTES], end[_SEAL_BYTES:]
+    if seal.startswith(_SEAL) and seal != _seal_of(footer):
+        raise pa.ArrowInvalid("its footer does not match its checksum")
+    return pq.read_metadata(pa.BufferReader(footer))
+
+
+def _seal_of(footer: bytes) -> bytes:
+    return _SEAL + zlib.crc32(footer).to_bytes(4, "little")
+
+
+def _footer_bytes(file: BinaryIO) -> int:
+    """With the eight that end the file: its length, and `PAR1`."""
+    return int.from_bytes(_read_end(file, 8)[:4], "little") + 8
+
+
+def _read_end(file: BinaryIO, length: int) -> bytes:
+    if length > (size := file.seek(0, os.SEEK_END)):
+        raise pa.ArrowInvalid("it does not end as a Parquet file does")
+    file.seek(size - length)
+    return file.read(length)
 
 
 def _writer_options(schema: pa.Schema) -> dict[str, Any]:

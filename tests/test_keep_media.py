@@ -61,7 +61,7 @@ def test_a_reused_part_reads_no_audio(keeping, monkeypatch):
     keeping.run()
     [first] = read_release(keeping.latest).parts
     read, clip_of = [], kept_media.clip_of
-    monkeypatch.setattr(kept_media, "clip_of", lambda name, payload: read.append(name) or clip_of(name, payload))
+    monkeypatch.setattr(kept_media, "clip_of", lambda name, *rest: read.append(name) or clip_of(name, *rest))
     keeping.add_clips(1, start=6)
     keeping.run()
     assert read == ["clips/06.wav"]

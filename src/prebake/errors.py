@@ -24,3 +24,7 @@ class Reject(Exception):
 
     reason: str
     detail: str
+
+
+class PassingReject(Reject):
+    """One that may be the machine's doing or the moment's. It is never cached, so the next run tries again."""

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from prebake.destinations import Destination, parse_destination
 from prebake.errors import TerminalError
 from prebake.features import Feature, parse_feature
+from prebake.media.kinds import Media
 from prebake.options import Options
 from prebake.sources import Source, parse_source
 from prebake.sources.splits import Splits
@@ -49,6 +50,19 @@ class Recipe(Options):
         if uses > 1:
             raise ValueError(f"{uses} sources are called {name!r}. Give each a `name:` of its own.")
         return self
+
+    @model_validator(mode="after")
+    def _features_read_the_same(self) -> Self:
+        if other := next((feature for feature in self.features if feature.reads != self.media), None):
+            raise ValueError(
+                f"{self.features[0].label} reads {self.media.name}, and {other.label} reads {other.reads.name}, "
+                "so no sample could have a whole row. Give each a recipe of its own."
+            )
+        return self
+
+    @property
+    def media(self) -> Media:
+        return self.features[0].reads
 
     @model_validator(mode="after")
     def _hand_splits_down(self) -> Self:

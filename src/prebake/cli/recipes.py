@@ -10,7 +10,7 @@ from prebake.cli.reporting import reporting
 from prebake.cli.stages import RecipeFile, WorkspaceFolder
 from prebake.errors import EXIT_TERMINAL
 from prebake.stages.check import check_recipe
-from prebake.stages.starter import DEFAULT_MODEL, write_starter
+from prebake.stages.starter import write_starter
 from prebake.store.workspace import workspace_for
 
 
@@ -19,7 +19,10 @@ def init(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: the source's name, with .yaml.")
     ] = None,
-    model: Annotated[str, typer.Option(metavar="ID_OR_PATH", help="The codec.")] = DEFAULT_MODEL,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="ID_OR_PATH", help="The codec for audio (default: kyutai/mimi), or a VAE for pictures."),
+    ] = None,
 ) -> None:
     """Write a recipe for a source. Never overwrites a file."""
     with reporting():

@@ -4,17 +4,20 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 from pydantic import Field, ValidationInfo, field_validator
 
 from prebake.errors import Reject
+from prebake.media.kinds import AUDIO, Media
 from prebake.media.payload import Payload, Seconds
 from prebake.options import Options, beside_recipe
 from prebake.store.cache import Row
 from prebake.store.digests import Digest, digest_of_values
 from prebake.store.run import ModelFiles
+
+SECONDS_PER_SAMPLE = 0.05  # opening a file costs something, however short it is
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,13 @@ class Spec:
     @property
     def schema(self) -> pa.Schema:
         return pa.schema({column.name: column.type for column in self.columns})
+
+
+class Estimate(NamedTuple):
+    """Of one sample, before it is decoded."""
+
+    cost: float  # in the work that a second of audio takes
+    held_bytes: int = 0  # the most that `prepare` gives, where the length says too little about that
 
 
 class Input(Protocol):
@@ -64,6 +74,8 @@ class Feature(Options):
     """One entry under `features:`. Subclasses add their options, and import no model library until `load`."""
 
     code_version: ClassVar[int]  # raise it whenever the same input would give another output
+    reads: ClassVar[Media] = AUDIO
+    model_folders: ClassVar[tuple[str, ...]] = ("",)  # where in a model's repo `model_files` looks
 
     kind: str
     prefix: str = Field(default="", pattern=r"^([A-Za-z]\w*)?$")
@@ -92,6 +104,9 @@ class Feature(Options):
     def model_files(self, names: list[str]) -> list[str]:
         """Of the files in a model's repo or folder, those that shape the output."""
         return names
+
+    def estimate(self, seconds: Seconds) -> Estimate:
+        return Estimate(seconds + SECONDS_PER_SAMPLE)
 
     @abstractmethod
     def describe(self, model: ModelFiles | None) -> Spec:

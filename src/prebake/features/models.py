@@ -1,5 +1,6 @@
 """Finds a feature's model, on disk or on the Hub, and pins it."""
 
+import posixpath
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -47,7 +48,8 @@ def _local(feature: Feature, path: Path) -> ModelFiles:
     if not path.exists():
         raise TerminalError(f"The model {path} does not exist. Correct `model:`; it is relative to the recipe.")
     folder = path if path.is_dir() else path.parent
-    names = sorted(each.name for each in path.iterdir() if each.is_file()) if path.is_dir() else [path.name]
+    inside = (each for name in feature.model_folders for each in (path / name).glob("*") if each.is_file())
+    names = sorted(str(each.relative_to(path)) for each in inside) if path.is_dir() else [path.name]
     return ModelFiles(name=path.name, revision=None, folder=folder, files=feature.model_files(names))
 
 
@@ -59,7 +61,7 @@ def _fetch(feature: Feature, repo: str, workspace: Workspace, revision: str | No
         revision, names = str(info.sha), sorted(file.rfilename for file in info.siblings or [])
         RepoListing(names=names).write(workspace.model_folder(repo, revision) / ".listing.json")
     folder = workspace.model_folder(repo, revision)
-    files = feature.model_files([name for name in names if "/" not in name])
+    files = feature.model_files([name for name in names if posixpath.dirname(name) in feature.model_folders])
     for name in files:
         if not (folder / name).is_file():
             log.info("Fetching %s of %s", name, repo)

@@ -1,1 +1,1 @@
-"""Pure functions from bytes to media. They know no file names and no workspace."""
+"""Pure functions from bytes to media. They know no sources and no workspace."""

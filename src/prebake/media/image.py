@@ -13,6 +13,7 @@ from prebake.media.resize import Pixels
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp"})
 MAX_PIXELS = 1 << 26  # 8192×8192, in an image or a video's frame
+MAX_IMAGE_BYTES = 512 << 20
 BACKGROUND = "white"  # shows through transparent pixels
 
 _FORMATS = ["PNG", "JPEG", "WEBP"]

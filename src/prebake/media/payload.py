@@ -1,11 +1,15 @@
 """All that a feature may read of a sample."""
 
+import io
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
 
 from prebake.errors import Reject
+from prebake.media.extent import Extent
 
 Seconds = float
 Value = TypeVar("Value")
@@ -40,3 +44,10 @@ class Payload:
     data: bytes
     span: Span | None = None
     decoded: Once[Any] = field(default_factory=Once, compare=False)  # shared by the spans of one file
+    extent: Extent | None = None  # in place of `data`, for a large file of a kind that is read by seeking
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        return self.extent.open() if self.extent else io.BytesIO(self.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Payload, extent=self.extent), (self.data, self.span)  # another process shares no `decoded`

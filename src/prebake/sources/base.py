@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from prebake.errors import Reject
+from prebake.media.kinds import Media
 from prebake.options import Options
 from prebake.sources.columns import Columns
 from prebake.sources.filters import Fields, Where
@@ -64,5 +65,5 @@ class Source(Options):
         return []
 
     @abstractmethod
-    def scan(self, workspace: Workspace, limit: int | None) -> Listing:
+    def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
         """Its samples as they are now, in a stable order, with distinct keys. A preview reads only `limit`."""

@@ -16,6 +16,7 @@ MEDIA_NAMES = (
     | {
         f"{kind}_{word}" for kind in ("audio", "wav") for word in ("file", "path", "filename", "file_name", "file_path")
     },
+    {f"{kind}{word}" for kind in ("image", "video") for word in ("", "_file", "_path", "_file_name")},
 )
 TEXT_NAMES = (
     {"text"},

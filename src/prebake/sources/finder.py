@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from prebake.errors import Reject
-from prebake.media.kinds import is_media, suffix_of, without_media_suffix
+from prebake.media.kinds import suffix_of, without_media_suffix
 from prebake.sources.tree import Tree, printable
 
-MEDIA_FOLDERS = ("", "wavs", "clips", "wav", "audio")  # beside a table that gives bare names
+MEDIA_FOLDERS = ("", "wavs", "clips", "wav", "audio", "images", "videos")  # beside a table that gives bare names
 _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/")
 
 
@@ -26,7 +26,8 @@ class Finder:
     def __init__(self, tree: Tree) -> None:
         self.root = tree.root.rstrip("/") + "/"
         self.names = set(tree.names)
-        self.media = [name for name in tree.names if is_media(name)]
+        self.media = tree.media_names
+        self._kind = tree.media
         self.suffixes = set(map(suffix_of, self.media))
 
     @cached_property
@@ -48,7 +49,9 @@ class Finder:
 
     def names_file(self, cell: str) -> bool:
         path = _as_path(cell)
-        return is_media(path) or path in self.names or _fold(posixpath.basename(path)) in self._by_ending
+        if self._kind.cannot_read(path):
+            return False
+        return self._kind.holds(path) or path in self.names or _fold(posixpath.basename(path)) in self._by_ending
 
     def is_mentioned_in(self, text: str) -> bool:
         return any(map(self.names_file, re.split(r'[\t\r\n|;,"]', text)))

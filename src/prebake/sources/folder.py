@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from prebake.errors import TerminalError
-from prebake.media.kinds import suffix_of
+from prebake.media.kinds import Media, suffix_of
 from prebake.options import RecipePath
 from prebake.sources.base import Listing, Source
 from prebake.sources.layouts import Wanted, find_layout, layout_of
@@ -33,23 +33,23 @@ class FolderSource(Source):
         named_as_file = suffix_of(self.path.name) in TABLE_SUFFIXES | {".tar"} and not os.path.isdir(self.path)
         return self.path.parent if named_as_file or os.path.isfile(self.path) else self.path
 
-    def scan(self, workspace: Workspace, limit: int | None) -> Listing:
+    def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
         if not (os.path.isdir(self.path) or os.path.isfile(self.path)):
             raise TerminalError(f"The source {self.path} does not exist. Correct its `path`, or mount its disk.")
         if self.root and not os.path.isdir(self.root):
             raise TerminalError(f"{self.root} is not a folder. Correct the source's `root`, or mount its disk.")
-        tree = FolderTree(self.root or self._folder, workspace)
+        tree = FolderTree(self.root or self._folder, workspace, media)
         wanted = Wanted(self.columns, self.split, whole=limit is None)
         if self.path.is_file() or self.root:
-            files = [self.path] if self.path.is_file() else self._tables(workspace)
+            files = [self.path] if self.path.is_file() else self._tables(workspace, media)
             layout = layout_of(tree, [os.path.relpath(file, tree.root) for file in files], wanted)
         else:
             layout = find_layout(tree, wanted)
         return select(self, tree, layout, limit, origin=printable(self.path.name))
 
-    def _tables(self, workspace: Workspace) -> list[Path]:
+    def _tables(self, workspace: Workspace, media: Media) -> list[Path]:
         """Of a folder that holds no media of its own."""
-        tree = FolderTree(self.path, workspace)
+        tree = FolderTree(self.path, workspace, media)
         names = named_tables(tree) or [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES - {".txt"}]
         if not names:
             raise TerminalError(f"{self.path} holds no table for `root` to apply to. Name one in `path`.")

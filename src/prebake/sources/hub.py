@@ -1,4 +1,4 @@
-"""A dataset on the Hugging Face Hub: Parquet, an audio folder or WebDataset."""
+"""A dataset on the Hugging Face Hub: Parquet, a folder of media or WebDataset."""
 
 import posixpath
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from prebake.errors import TerminalError
 from prebake.hub import DatasetId
-from prebake.media.kinds import is_media, suffix_of
+from prebake.media.kinds import Media, is_media, suffix_of
 from prebake.sources.base import Listing, Source
 from prebake.sources.hub_configs import FilesBySplit, choose_config, files_by_split, read_configs
 from prebake.sources.hub_files import HubTree, take_snapshot
@@ -31,9 +31,9 @@ class HubSource(Source):
     def label(self) -> str:
         return self.name or posixpath.basename(self.hub)
 
-    def scan(self, workspace: Workspace, limit: int | None) -> Listing:
-        repo = HubTree(take_snapshot(self.hub, self.revision), workspace)
-        names = repo.snapshot.files
+    def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
+        repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media)
+        names = {name for name in repo.snapshot.files if not media.is_other(name)}
         if (script := f"{posixpath.basename(self.hub)}.py") in names:
             raise TerminalError(
                 f"{self.hub} needs its loading script, {script}, and prebake runs no code from the Hub. Use a Parquet "
@@ -71,18 +71,19 @@ class HubSource(Source):
         """As in `datasets`, the commonest kind of file decides."""
         names = [name for name in repo.snapshot.files if not is_hidden(name)]
         kinds = Counter(suffix_of(name) for name in owners if _is_packed(name))
-        clips = list(filter(is_media, owners))
+        clips = list(filter(repo.media.holds, owners))
         packed = max(kinds, key=lambda suffix: (kinds[suffix], suffix == ".parquet"), default=None)
         if clips and len(clips) > kinds[packed or ""]:
-            tree = replace(repo, visible=_with_their_tables(clips, names, owners), splits=owners)
+            visible = [*_with_their_tables(clips, names, owners), *filter(repo.media.is_other, names)]
+            tree = replace(repo, visible=visible, splits=owners)
             layout = find_layout(tree, wanted)
             return tree, replace(layout, rows=_in_these_splits(layout, tree))
         tree = replace(repo, visible=names, splits=owners)
-        tables = TABLE_SUFFIXES - {".txt"} if any(map(is_media, names)) else ()
+        tables = TABLE_SUFFIXES - {".txt"} if any(map(repo.media.holds, names)) else ()
         files = [name for name in owners if (suffix_of(name) == packed if packed else suffix_of(name) in tables)]
         if not files:
             raise TerminalError(
-                f"{self.hub} has no Parquet files, plain tars or loose audio in this config and split. "
+                f"{self.hub} has no Parquet files, plain tars or loose {repo.media.name} in this config and split. "
                 "Correct those settings; or download and unpack it, and give a `path`."
             )
         tree.fetch(files if wanted.whole else [])
@@ -105,7 +106,7 @@ def _in_these_splits(layout: Layout, tree: HubTree) -> Iterator[Row]:
     for row in layout.rows:
         if split := tree.split_of(row.name):
             row.split = split
-        elif row.name in tree.snapshot.files and is_media(row.name):
+        elif row.name in tree.snapshot.files and tree.media.holds(row.name):
             layout.skipped["other_split"] += 1
             continue
         yield row

@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from prebake.errors import TerminalError
-from prebake.media.kinds import is_media, suffix_of
+from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.options import suggest
 from prebake.sources.splits import DEFAULT_SPLIT, USUAL_SPLITS
 from prebake.sources.tables import TABLE_SUFFIXES
@@ -127,8 +127,11 @@ def _by_convention(names: list[str]) -> FilesBySplit:
     # `datasets` would make one `my_test.wav` among a thousand clips the whole dataset.
     clips = set(filter(is_media, names))
     if not clips <= {name for _, name in by_file}:
+        captions = {f"{stem}.json" for clip in clips for stem in (clip, without_media_suffix(clip))}
         by_file = [
-            (split, name) for split, name in by_file if name not in clips and suffix_of(name) not in (".txt", ".lab")
+            (split, name)
+            for split, name in by_file
+            if name not in clips and name not in captions and suffix_of(name) not in (".txt", ".lab")
         ]
     splits: FilesBySplit = {}
     for split, name in shards or by_folder or by_file or [(DEFAULT_SPLIT, name) for name in names]:

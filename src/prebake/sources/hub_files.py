@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from prebake.console import count, progress
 from prebake.errors import TransientError
 from prebake.hub import call_hub
+from prebake.media.kinds import Media
 from prebake.sources.tree import Tree
 from prebake.store import atomic
 from prebake.store.workspace import Workspace
@@ -65,6 +66,7 @@ def take_snapshot(repo: str, revision: str | None) -> Snapshot:
 class HubTree(Tree):
     snapshot: Snapshot
     workspace: Workspace
+    media: Media
     visible: Sequence[str] = ()
     splits: dict[str, str | None] = field(default_factory=dict)
 

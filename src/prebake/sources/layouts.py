@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from prebake.console import count, log
 from prebake.errors import TerminalError
-from prebake.media.kinds import is_media, suffix_of
+from prebake.media.kinds import AUDIO, is_media, suffix_of
 from prebake.sources.columns import Columns
 from prebake.sources.listed import listed_layout
 from prebake.sources.loose import bare_files, librispeech, sidecars
@@ -29,7 +29,7 @@ class Wanted:
 
 
 def find_layout(tree: Tree, wanted: Wanted) -> Layout:
-    media = [name for name in tree.names if is_media(name)]
+    media = tree.media_names
     parquet = [name for name in tree.names if suffix_of(name) == ".parquet"]
     tars = [name for name in tree.names if suffix_of(name) == ".tar"]
     archives = [name for name in tree.names if name.lower().endswith(_ARCHIVES)]
@@ -37,7 +37,7 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
         return layout_of(tree, tables, wanted)
     if shards := [name for name in parquet if _embeds(tree, name)]:
         layout = layout_of(tree, shards, wanted)
-        layout.skipped["no_row"] += len(media)
+        layout.skipped.update(no_row=len(media), other_media=len(tree.other_media))
         return layout
     if media:
         if archives:
@@ -46,14 +46,16 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
     if tars:
         return layout_of(tree, tars, wanted)
     advice = f"Unpack {archives[0]}." if archives else "Correct its `path`, or mount its disk."
+    if not archives and tree.other_media:
+        advice = f"The recipe's features cannot read files such as {min(tree.other_media)}. {advice}"
     if not archives and any(suffix_of(name) in TABLE_SUFFIXES - {".txt"} for name in tree.names):
         advice = "If its tables name files that are elsewhere, give that folder as `root:`."
-    raise TerminalError(f"The source {tree.describe()} holds no audio. {advice}")
+    raise TerminalError(f"The source {tree.describe()} holds no {tree.media.name}. {advice}")
 
 
 def _loose_layout(tree: Tree, media: list[str], wanted: Wanted) -> Layout:
     columns = wanted.columns
-    if layout := librispeech(tree, columns):
+    if tree.media is AUDIO and (layout := librispeech(tree, columns)):
         return layout
     tables = tables_by_content(tree, columns, likely=True)
     if not tables and (layout := sidecars(tree, columns, wanted.whole)):
@@ -62,12 +64,16 @@ def _loose_layout(tree: Tree, media: list[str], wanted: Wanted) -> Layout:
         return listed_layout(tree, tables, columns)
     if sheet := next((name for name in tree.names if suffix_of(name) in _SPREADSHEETS), None):
         log.warning("%s is not read. If it holds the transcripts, save it as metadata.csv.", tree.describe(sheet))
-    return bare_files(tree, media, columns)
+    return bare_files(tree, media, columns, others=len(tree.other_media))
 
 
 def layout_of(tree: Tree, files: list[str], wanted: Wanted) -> Layout:
     """Of some files of one kind: tables, Parquet or tars."""
     suffix = suffix_of(files[0])
+    if tree.media.cannot_read(files[0]):
+        raise TerminalError(
+            f"The recipe's features read {tree.media.name}, not {tree.describe(files[0])}. Correct one."
+        )
     if is_media(files[0]):
         return bare_files(tree, files, wanted.columns)
     if files[0].lower().endswith(_ARCHIVES):

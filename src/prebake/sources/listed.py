@@ -1,4 +1,4 @@
-"""Layouts in which tables name the files: audio folders, LJSpeech, Common Voice and NeMo manifests."""
+"""Layouts in which tables name the files: media folders, LJSpeech, Common Voice and NeMo manifests."""
 
 import math
 import posixpath
@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from prebake.errors import Reject, TerminalError
+from prebake.media.kinds import AUDIO
 from prebake.media.payload import Span
 from prebake.sources.columns import Columns, Roles, choose_media, find_column, plain_name
 from prebake.sources.finder import Finder
@@ -27,7 +28,7 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns) -> Layout:
         table = read_metadata(tree, name, finder.names_file, columns)
         if table.records:
             media = _media_column(table, finder, columns, tree.describe(name))
-            kinds[_kind(table, media, name)] = None
+            kinds[_kind(tree, table, media, name)] = None
             rows += _rows(tree, name, table, media, finder, columns)
     if not rows:
         raise TerminalError(f"{tree.describe(tables[0])} has no rows. Fill it in, or delete it to take every file.")
@@ -36,8 +37,10 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns) -> Layout:
             f"{rows[0].place} names {rows[0].name!r}, and neither that nor any other row's file is in "
             f"{tree.describe()}. Name the folder that holds them with `root:`, or mount its disk."
         )
-    unlisted = set(finder.media).difference(row.name for row in rows)
-    return Layout(" and ".join(kinds), rows, Counter(no_row=len(unlisted)))
+    listed = {row.name for row in rows}
+    readable = [row for row in rows if not tree.media.cannot_read(row.name)]
+    others = len(rows) - len(readable) + len(tree.other_media - listed)
+    return Layout(" and ".join(kinds), readable, Counter(no_row=len(set(finder.media) - listed), other_media=others))
 
 
 def _media_column(table: Table, finder: Finder, columns: Columns, where: str) -> str:
@@ -48,14 +51,14 @@ def _media_column(table: Table, finder: Finder, columns: Columns, where: str) ->
     return choose_media(table.columns, names_files, columns, where)
 
 
-def _kind(table: Table, media: str, name: str) -> str:
+def _kind(tree: Tree, table: Table, media: str, name: str) -> str:
     if table.ljspeech:
         return "LJSpeech"
     if plain_name(media) == "audio_filepath":
         return "NeMo manifest"
     if {"client_id", "sentence"} <= set(table.columns):
         return "Common Voice"
-    return f"audio folder with {posixpath.basename(name)}"
+    return f"{'audio ' * (tree.media is AUDIO)}folder with {posixpath.basename(name)}"
 
 
 def file_name_in(value: Any) -> str:

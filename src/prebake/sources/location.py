@@ -1,9 +1,10 @@
 """Where a sample's bytes are, and how precompute gets them back."""
 
+import hashlib
 import json
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -11,11 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from prebake.errors import Reject
+from prebake.media.extent import Extent
+from prebake.media.kinds import AUDIO, Media
 from prebake.media.payload import Once, Payload, Span
 from prebake.store.digests import Digest, digest_of, digest_of_values
 from prebake.store.formats import is_damage
 
 UNITS_HELD = 3  # threads straddle the end of one unit and the start of the next
+MOST_HELD_BYTES = 16 << 20  # of a video; a larger one is decoded from the disk
 
 
 class Member(NamedTuple):
@@ -67,26 +71,33 @@ def media_bytes(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArra
 class PayloadReader:
     """Reads one shard's samples, roughly in source order, from several threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, media: Media = AUDIO) -> None:
+        self._seeks = media is not AUDIO
         self._lock = threading.Lock()
         self._held: Callable[[str], Once[Any]] = lru_cache(UNITS_HELD)(lambda _: Once())
 
     def read(self, location: Location, expected: Digest) -> Payload:
         try:
-            data, digest, decoded = self._read(location)
+            payload, digest = self._read(location)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise Reject("source_changed", "the file went away after the run was planned") from None
         if digest_of_span(digest, location.span) != expected:
             raise _changed()
-        return Payload(data, location.span, decoded)
+        return replace(payload, span=location.span)
 
-    def _read(self, location: Location) -> tuple[bytes, Digest, Once[Any]]:
+    def _read(self, location: Location) -> tuple[Payload, Digest]:
         if cell := location.cell:
             group = self._shared(location, lambda: _read_group(location.path, cell))
             return _hashed((cell.row < len(group) and group[cell.row].as_py()) or b"")
         if location.span:
-            whole: tuple[bytes, Digest, Once[Any]] = self._shared(location, lambda: _hashed(_read_file(location)))
+            whole: tuple[Payload, Digest] = self._shared(location, lambda: self._read_whole(location))
             return whole
+        return self._read_whole(location)
+
+    def _read_whole(self, location: Location) -> tuple[Payload, Digest]:
+        if self._seeks and (extent := Extent.of(location.path, *location.member or ())).size > MOST_HELD_BYTES:
+            with extent.open() as file:
+                return Payload(b"", extent=extent), hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
         return _hashed(_read_file(location))
 
     def _shared(self, location: Location, make: Callable[[], Any]) -> Any:
@@ -99,8 +110,8 @@ def _changed() -> Reject:
     return Reject("source_changed", "the file changed after the run was planned")
 
 
-def _hashed(data: bytes) -> tuple[bytes, Digest, Once[Any]]:
-    return data, digest_of(data), Once()
+def _hashed(data: bytes) -> tuple[Payload, Digest]:
+    return Payload(data), digest_of(data)
 
 
 def _read_file(location: Location) -> bytes:

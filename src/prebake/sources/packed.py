@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from prebake.console import count, progress
 from prebake.errors import Reject
+from prebake.media.kinds import Media
 from prebake.sources.columns import Columns, Roles
 from prebake.sources.location import Location
 from prebake.sources.rows import Content, Layout, Row
@@ -33,12 +34,14 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Format:
     name: str
-    list: Callable[[Path, str, Columns], Iterator[pa.Table]]  # reads and hashes, a few samples at a time
+    list: Callable[[Path, str, Columns, Media], Iterator[pa.Table]]  # reads and hashes, a few samples at a time
     entry: Callable[[Path, dict[str, Any]], Entry]  # from one row of that listing
 
 
 def packed_layout(tree: Tree, files: list[str], form: Format, columns: Columns, whole: bool) -> Layout:
     """`whole` says that every row will be wanted, so that files can be fetched and read side by side."""
+
+    skipped: Counter[str] = Counter()
 
     def rows() -> Iterator[Row]:
         occurrences: Counter[str] = Counter()
@@ -46,6 +49,9 @@ def packed_layout(tree: Tree, files: list[str], form: Format, columns: Columns, 
             where, split = tree.describe(name), tree.split_of_table(name)
             roles = Roles.among(list({column: None for _, entry in entries for column in entry.values}), columns, where)
             for number, entry in entries:
+                if tree.media.cannot_read(entry.name) if entry.digest else tree.media.is_other(entry.name):
+                    skipped["other_media"] += 1
+                    continue
                 place = f"{where}, sample {number}"
                 key, metadata = roles.apply(entry.values, place)
                 digest = entry.digest or digest_of_values(entry.name, metadata)
@@ -55,7 +61,7 @@ def packed_layout(tree: Tree, files: list[str], form: Format, columns: Columns, 
                 yield Row(place, entry.name, metadata, content, key or f"{digest}-{occurrences[digest]}", split)
                 occurrences[digest] += 1
 
-    return Layout(form.name, rows())
+    return Layout(form.name, rows(), skipped)
 
 
 Batches = Iterator[tuple[str, list[tuple[int, Entry]]]]
@@ -88,10 +94,10 @@ def _in_parallel(tree: Tree, files: list[str], form: Format, columns: Columns) -
 def _entries(tree: Tree, name: str, form: Format, columns: Columns) -> Iterator[list[Entry]]:
     path = tree.fetch_one(name)
     stamp = tree.stamp(path.stat())
-    memory = tree.workspace.listing_memory(str(path), columns.media, columns.id)
+    memory = tree.workspace.listing_memory(str(path), columns.media, columns.id, tree.media.name)
     known = _recall(memory, stamp) if stamp else None
     batches = []
-    for batch in form.list(path, tree.describe(name), columns) if known is None else [known]:
+    for batch in form.list(path, tree.describe(name), columns, tree.media) if known is None else [known]:
         batches.append(batch)
         yield [form.entry(path, values) for values in batch.to_pylist()]
     if stamp and batches and known is None:

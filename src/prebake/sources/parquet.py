@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from prebake.media.kinds import measure
+from prebake.media.kinds import AUDIO, VISUAL, Media
 from prebake.sources.columns import Columns, ambiguous, choose_media
 from prebake.sources.location import Cell, Location
 from prebake.sources.packed import Entry, Format
@@ -56,18 +56,21 @@ def _features(schema: pa.Schema) -> dict[str, dict[str, Any]]:
         return {}
 
 
-def _media_column(schema: pa.Schema, columns: Columns, where: str) -> str:
+def _media_column(schema: pa.Schema, columns: Columns, where: str, kind: Media) -> str:
     binary = [field.name for field in schema if _holds_bytes(field.type)]
-    marked = [name for name in binary if _features(schema).get(name, {}).get("_type") == "Audio"]
+    types = {name: _features(schema).get(name, {}).get("_type") for name in binary}
+    marked = [name for name in binary if types[name] in kind.types]
+    others = [each for each in AUDIO.types + VISUAL.types if each not in kind.types]
+    likely = marked or [name for name in binary if (types[name] or name.capitalize()) not in others] or binary
     if len(marked) > 1 and not columns.media:
         raise ambiguous("media", marked, where)
-    return choose_media(binary, lambda name: name in (marked or binary), columns, where)
+    return choose_media(binary, likely.__contains__, columns, where)
 
 
-def _list(path: Path, where: str, columns: Columns) -> Iterator[pa.Table]:
+def _list(path: Path, where: str, columns: Columns, kind: Media) -> Iterator[pa.Table]:
     with open_parquet(path, where) as file:
         schema = file.schema_arrow
-        media = _media_column(schema, columns, where)
+        media = _media_column(schema, columns, where, kind)
         carried = [field.name for field in schema if not _holds_bytes(field.type)]
         labels = {name: each["names"] for name, each in _features(schema).items() if each.get("names")}
         for group in range(file.num_row_groups):
@@ -78,17 +81,17 @@ def _list(path: Path, where: str, columns: Columns) -> Iterator[pa.Table]:
                     names = [dict(enumerate(labels[name])).get(code) for code in table[name].to_pylist()]
                     table = table.set_column(carried.index(name), name, pa.array(names, pa.string()))
                 cells = [
-                    json.dumps([Cell(media, group, row), *_describe(value)])
+                    json.dumps([Cell(media, group, row), *_describe(value, kind)])
                     for row, value in enumerate(batch[media].to_pylist(), start)
                 ]
                 start += len(batch)
                 yield pa.table({**dict(zip(carried, table.columns, strict=True)), _OWN: cells})
 
 
-def _describe(value: dict[str, Any] | bytes | None) -> tuple[str, str | None, float]:
+def _describe(value: dict[str, Any] | bytes | None, kind: Media) -> tuple[str, str | None, float]:
     name, data = (value.get("path"), value["bytes"]) if isinstance(value, dict) else (None, value)
     name = str(name or "").replace("\\", "/").rpartition("/")[2]  # the rest is its author's folders
-    return (name, None, 0) if data is None else (name, digest_of(data), measure(io.BytesIO(data)))
+    return (name, None, 0) if data is None else (name, digest_of(data), kind.measure(io.BytesIO(data)))
 
 
 def _entry(path: Path, values: dict[str, Any]) -> Entry:

@@ -125,6 +125,8 @@ class _Selection:
         if not rows:
             left_out = self.skipped["where"] + self.skipped["no_split"]
             cause = f"`where` and `splits` leave out all {left_out:,}. Loosen them" if left_out else "Correct its path"
+            if not left_out and self.skipped["other_media"]:
+                cause = "Its media are of a kind that the recipe's features do not read. Correct one or the other"
             raise TerminalError(f"The source {self.where} has no samples. {cause}.")
 
 

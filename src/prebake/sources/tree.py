@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from prebake.errors import Reject, TerminalError
-from prebake.media.kinds import measure
+from prebake.media.kinds import Media
 from prebake.sources.location import Location
 from prebake.sources.rows import Content
 from prebake.sources.splits import split_by_folder, split_by_table
@@ -35,10 +35,19 @@ def is_hidden(name: str) -> bool:
 class Tree(ABC):
     root: str  # what an absolute path in a table starts with, if it is within the source
     workspace: Workspace
+    media: Media
 
     @cached_property
     def names(self) -> list[str]:
         return sorted(self._list())
+
+    @cached_property
+    def media_names(self) -> list[str]:
+        return list(filter(self.media.holds, self.names))
+
+    @cached_property
+    def other_media(self) -> set[str]:
+        return set(filter(self.media.is_other, self.names))
 
     @abstractmethod
     def _list(self) -> Iterator[str]: ...
@@ -75,16 +84,18 @@ class Tree(ABC):
 
     def inspect(self, names: Sequence[str]) -> list[Content | Reject]:
         paths = list(map(str, self.fetch(names)))
-        facts = inspect_files(paths, self.workspace.digest_memory(Path(self.root)), measure, stamp_by=self.stamp)
+        memory = self.workspace.digest_memory(Path(self.root))
+        facts = inspect_files(paths, memory, self.media.measure, stamp_by=self.stamp)
         return [
             found if isinstance(found := facts[path], Reject) else Content(Location(path), *found) for path in paths
         ]
 
 
 class FolderTree(Tree):
-    def __init__(self, folder: Path, workspace: Workspace) -> None:
+    def __init__(self, folder: Path, workspace: Workspace, media: Media) -> None:
         self.root = str(folder)
         self.workspace = workspace
+        self.media = media
 
     def describe(self, name: str = "") -> str:
         return printable(os.path.normpath(os.path.join(self.root, name)))

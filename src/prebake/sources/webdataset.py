@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from prebake.errors import TerminalError
-from prebake.media.kinds import is_media, measure, suffix_of
+from prebake.media.kinds import Media, is_media, suffix_of
 from prebake.sources.columns import Columns, ambiguous
 from prebake.sources.location import Location, Member
 from prebake.sources.packed import Entry, Format
@@ -27,12 +27,12 @@ TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".cls", ".json")
 Members = dict[str, Member]  # by what follows the sample's key, such as `flac`
 
 
-def _list(path: Path, where: str, columns: Columns) -> Iterator[pa.Table]:
+def _list(path: Path, where: str, columns: Columns, kind: Media) -> Iterator[pa.Table]:
     with path.open("rb") as file:
-        samples = list(_group(_members(file, where)).items())
+        samples = list(_group(_members(file, where), kind).items())
         for start in range(0, len(samples), BATCH_SAMPLES):
             batch = samples[start : start + BATCH_SAMPLES]
-            yield pa.table({"sample": [_describe(file, key, parts, where, columns) for (key, _), parts in batch]})
+            yield pa.table({"sample": [_describe(file, key, parts, where, columns, kind) for (key, _), parts in batch]})
 
 
 def _members(file: BinaryIO, where: str) -> list[tuple[str, Member]]:
@@ -57,9 +57,9 @@ def _members(file: BinaryIO, where: str) -> list[tuple[str, Member]]:
     return members
 
 
-def _group(members: list[tuple[str, Member]]) -> dict[tuple[str, int], Members]:
+def _group(members: list[tuple[str, Member]], kind: Media) -> dict[tuple[str, int], Members]:
     """WebDataset's key ends at the first dot, but `take.1.wav` and `take.2.wav` are not one sample."""
-    media_stems = {name.rpartition(".")[0] for name, _ in members if is_media(name)}
+    media_stems = {name.rpartition(".")[0] for name, _ in members if kind.holds(name)}
     text_stems = {name.rpartition(".")[0] for name, _ in members if not is_media(name)}
     samples: dict[tuple[str, int], Members] = defaultdict(dict)
     seen: Counter[str] = Counter()
@@ -73,14 +73,16 @@ def _group(members: list[tuple[str, Member]]) -> dict[tuple[str, int], Members]:
     return samples
 
 
-def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Columns) -> str:
+def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Columns, kind: Media) -> str:
     def read(member: Member) -> bytes:
         file.seek(member.offset)
         return file.read(member.size)
 
     values: dict[str, Any] = {"__key__": key} if columns.id == "__key__" else {}
-    media = [field for field in parts if is_media(f"{key}.{field}")]
-    for field in (field for field in parts if field not in media):
+    media = [field for field in parts if kind.holds(f"{key}.{field}")]
+    if not media and (other := next(filter(is_media, (f"{key}.{field}" for field in parts)), None)):
+        return json.dumps([other, None, None, 0, {}])
+    for field in (field for field in parts if not is_media(f"{key}.{field}")):
         place = f"{where}: {key}.{field}"
         text = decode_text(read(parts[field]), place)
         value = parse_json(text, place) if field.endswith("json") else text.strip("\n")
@@ -92,7 +94,7 @@ def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Col
     if not media:
         return json.dumps([key, None, None, 0, values])
     data = read(parts[media[0]])
-    return json.dumps([f"{key}.{media[0]}", parts[media[0]], digest_of(data), measure(io.BytesIO(data)), values])
+    return json.dumps([f"{key}.{media[0]}", parts[media[0]], digest_of(data), kind.measure(io.BytesIO(data)), values])
 
 
 def _entry(path: Path, listed: dict[str, Any]) -> Entry:

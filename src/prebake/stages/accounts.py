@@ -30,7 +30,7 @@ class Accounts:
 
 
 def settle_accounts(run: Run, lost: Mapping[str, Reject] | None = None) -> Accounts:
-    """`lost` has, by id, the samples whose audio merge could not keep."""
+    """`lost` has, by id, the samples whose media merge could not keep."""
     samples = read_table(run.manifest_file)
     passing = _shard_rejects(run)
     whole = pc.is_null(samples["reason"]).to_numpy().copy()

@@ -16,20 +16,30 @@ from prebake.store.formats import cut_by_size
 BATCHES_PER_WINDOW = 32
 MIN_WINDOW_SECONDS = 60
 MAX_WINDOW_SECONDS = 2 * 3600
+WINDOW_BYTES = 256 << 20
+SHORTEST_SECONDS = 0.04  # what an image counts for in a batch
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
 def decode_ahead(
-    tasks: Sequence[Task], seconds: Sequence[Seconds], decode: Callable[[Task], Result], budget: Seconds
+    tasks: Sequence[Task],
+    seconds: Sequence[Seconds],
+    decode: Callable[[Task], Result],
+    budget: Seconds,
+    held_bytes: Sequence[int] = (),
 ) -> Iterator[list[tuple[Task, Result]]]:
-    """Yield windows of decoded tasks. The next window is decoded while the caller works on this one."""
+    """Yield windows of decoded tasks. The next window is decoded while the caller works on this one.
+
+    Windows are cut by `held_bytes` where that is known, and else by `seconds`.
+    """
     size = min(max(BATCHES_PER_WINDOW * budget, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS)
+    windows = cut_by_size(held_bytes, WINDOW_BYTES) if any(held_bytes) else cut_by_size(seconds, size)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "decode")
     ready: list[tuple[Task, Future[Result]]] = []
     try:
-        for window in [*cut_by_size(seconds, size), slice(0)]:
+        for window in [*windows, slice(0)]:
             ahead = [(task, pool.submit(decode, task)) for task in tasks[window]]
             yield [(task, future.result()) for task, future in ready]
             ready = ahead
@@ -50,7 +60,8 @@ class Batcher:
         waiting = sorted(range(len(inputs)), key=lambda position: -inputs[position][1].seconds)
         while waiting:
             name, longest = inputs[waiting[0]]
-            batch = waiting[: max(int(self.budget / longest.seconds + 1e-9), 1) if longest.seconds else 1]
+            seconds = longest.seconds or SHORTEST_SECONDS
+            batch = waiting[: max(int(self.budget / seconds + 1e-9), 1)]
             try:
                 results = self.encoder.encode([inputs[position][1] for position in batch])
             except MemoryError:
@@ -58,7 +69,7 @@ class Batcher:
                     raise TransientError(
                         f"Out of memory on {name} ({longest.seconds:.1f} s) alone. Free the device, or cut the clip."
                     ) from None
-                self.budget = len(batch) // 2 * longest.seconds
+                self.budget = len(batch) // 2 * seconds
                 log.warning("Out of memory on %d clips; batches now hold %.0f s.", len(batch), self.budget)
                 continue
             del waiting[: len(batch)]

@@ -7,11 +7,13 @@ import pyarrow as pa
 import yaml
 
 from prebake.console import count
-from prebake.stages.kept_media import AUDIO_COLUMN, has_clips
+from prebake.media.kinds import AUDIO, Media
+from prebake.stages.kept_media import MEANINGS
+from prebake.store.media_columns import FILE, IMAGES
 from prebake.store.release import REJECTS_FILE, FeatureRecord, Release, load_line
 
 
-def render_card(release: Release, schema: pa.Schema) -> str:
+def render_card(release: Release, schema: pa.Schema, media: Media) -> str:
     splits = list(dict.fromkeys(part.split for part in release.parts))
     in_split = {split: [part for part in release.parts if part.split == split] for split in splits}
     # Each part by name: with a glob, `datasets` would serve stale rows from its cache.
@@ -21,16 +23,19 @@ def render_card(release: Release, schema: pa.Schema) -> str:
         "tags": ["prebake"],
         "configs": [{"config_name": "default", "data_files": data_files}],
     }
-    meanings = {"id": "The source's name, then the sample's key in it", "text": "The transcript, as written"}
-    if has_clips(schema):
-        meanings[AUDIO_COLUMN] = "The source's audio. A time span is a mono WAV of that span"
+    meanings = {
+        "id": "The source's name, then the sample's key in it",
+        "text": f"The {'transcript' if media is AUDIO else 'caption'}, as written",
+    }
+    meanings |= {field.name: MEANINGS[field.name] for field in schema if field.name in MEANINGS and field.type == FILE}
     for feature in release.features:
         meanings |= feature.columns
     seconds = sum(source.seconds for source in release.sources)
+    hours = f", {_hours(seconds)} hours{'' if media is AUDIO else ' of video'}" if seconds else ""
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---",
         f"# {_escape(release.recipe)}",
-        f"{count(release.rows, 'row')}, {_hours(seconds)} hours. "
+        f"{count(release.rows, 'row')}{hours}. "
         f"{'Preview' if release.preview else 'Release'} `{release.id}`, built by prebake on {release.created[:10]}.",
         "## How to load",
         f"```python\nfrom datasets import load_dataset\n{load_line()}```",
@@ -77,6 +82,8 @@ def _hours(seconds: float) -> str:
 
 
 def _type(kind: pa.DataType) -> str:
+    if kind == IMAGES:
+        return "list of images"
     if pa.types.is_fixed_size_list(kind):
         return f"{kind.list_size} × {_type(kind.value_type)}"
     if pa.types.is_list(kind):

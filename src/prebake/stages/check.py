@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 from rich.filesize import decimal
 
-from prebake.console import count, duration
+from prebake.console import count
 from prebake.errors import Reject, TerminalError, TransientError
 from prebake.features.base import Spec
 from prebake.hub import has_token, look_up_account
@@ -22,7 +22,16 @@ from prebake.stages.download import check_columns, pin_feature, remembered_pins
 from prebake.stages.forecast import Forecast, forecast
 from prebake.stages.guards import check_owner, check_shrink
 from prebake.stages.manifest import Manifest, build_manifest
-from prebake.stages.survey import Probe, describe_duplicates, describe_source, name_columns, probe, tally, total_seconds
+from prebake.stages.survey import (
+    Probe,
+    amount,
+    describe_duplicates,
+    describe_source,
+    name_columns,
+    probe,
+    tally,
+    total_seconds,
+)
 from prebake.stages.worker import WORKER_PYTHON
 from prebake.store.release import Release, SourceRecord
 from prebake.store.run import PlannedFeature
@@ -62,7 +71,7 @@ def check_recipe(recipe_file: Path, workspace_folder: Path, limit: int | None = 
     features = check.features(remembered_pins(check.workspace, recipe, previous))
     with check.trying():
         columns = manifest.metadata.column_names if manifest else ["id"]
-        check_columns(recipe_file, columns, [planned for planned, _ in features], recipe.keep_media)
+        check_columns(recipe_file, columns, [planned for planned, _ in features], recipe)
     if manifest:
         sources = check.work(manifest, features)
         # A part of the samples says nothing about shrinking.
@@ -89,13 +98,15 @@ class _Check:
         if manifest is None:
             return None
         for source in manifest.sources:
-            self.probes[source.name] = probe(manifest.samples.filter(pc.field("source") == source.name))
+            self.probes[source.name] = probe(
+                manifest.samples.filter(pc.field("source") == source.name), self.recipe.media
+            )
             self.note(f"Source {source.name}", *describe_source(manifest, source, self.probes[source.name]))
         return manifest
 
     def _manifest(self, sources: list[Source], limit: int | None) -> Manifest | None:
         with self.trying():
-            return build_manifest(sources, self.workspace, limit)
+            return build_manifest(sources, self.workspace, limit, self.recipe.media)
         return None
 
     def destinations(self) -> list[Release | None]:
@@ -144,15 +155,15 @@ class _Check:
         remembered: dict[str, Reject] = {}
         for planned, spec in features:
             cache = self.workspace.cache(planned.record.fingerprint)
-            coming = forecasts[cache.folder] = forecast(manifest.samples, cache, spec)
+            coming = forecasts[cache.folder] = forecast(manifest.samples, cache, spec, self.recipe.media)
             cached = set(cache.index()["_digest"].to_pylist())
             remembered |= {digest: reject for digest, reject in cache.rejects().items() if digest not in cached}
             self.note(
                 f"Feature {planned.record.name}",
                 f"Cached: {coming.clips - coming.to_compute:,} of {count(coming.clips, 'distinct clip')}",
-                f"To compute: {coming.to_compute:,}, about {duration(coming.seconds_to_compute)}",
+                f"To compute: {amount(coming.to_compute, coming.seconds_to_compute)}",
             )
-        samples = f"Samples: {len(manifest.samples):,}, about {duration(total_seconds(manifest.samples))}"
+        samples = f"Samples: {amount(len(manifest.samples), total_seconds(manifest.samples))}"
         self.note("In all", samples, describe_duplicates(manifest.samples))
         self._disk(manifest, list(forecasts.values()))
         return [self._rejects(manifest, source, remembered) for source in manifest.sources]
@@ -176,14 +187,13 @@ class _Check:
 
     def _disk(self, manifest: Manifest, forecasts: list[Forecast]) -> None:
         free = shutil.disk_usage(self.workspace.root).free
-        rates = [each.bytes_per_second for each in forecasts if each.bytes_per_second]
-        if not rates or len(rates) < len(forecasts):
+        if not forecasts or not all(each.bytes_in_all for each in forecasts):
             self.note("In all", f"Disk: {decimal(free)} free; the need shows once `prebake run --limit 10` has run")
             return
-        cache = sum(each.seconds_to_compute * rate for each, rate in zip(forecasts, rates, strict=True))
-        release = manifest.metadata.nbytes + total_seconds(manifest.samples) * sum(rates)
-        for name, probed in self.probes.items() if self.recipe.keep_media else []:
-            release += probed.bytes_per_second * total_seconds(manifest.samples.filter(pc.field("source") == name))
+        cache = sum(each.bytes_to_compute for each in forecasts)
+        release = manifest.metadata.nbytes + sum(each.bytes_in_all for each in forecasts)
+        if self.recipe.keep_media:
+            release += sum(probed.kept_bytes for probed in self.probes.values())
         need = f"{decimal(round(cache))} more cache and up to {decimal(round(release))} for the release"
         self.note("In all", f"Disk: {need}, before compression; {decimal(free)} free")
         # Only what is sure to be new: a release shares its unchanged parts with the last one.

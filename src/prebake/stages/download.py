@@ -9,7 +9,7 @@ from prebake.features.models import find_model
 from prebake.recipe import Recipe, load_recipe
 from prebake.stages.frozen import freeze_recipe
 from prebake.stages.guards import check_owner
-from prebake.stages.kept_media import AUDIO_COLUMN
+from prebake.stages.kept_media import kept_columns
 from prebake.stages.manifest import build_manifest
 from prebake.stages.shards import plan_shards
 from prebake.store.digests import Digest, inspect_files
@@ -26,16 +26,16 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
     run = workspace.start_run(recipe.name, above=max((each.sequence for each in previous if each), default=0))
     freeze_recipe(run, recipe)
 
-    manifest = build_manifest(recipe.sources, workspace, options.limit)
+    manifest = build_manifest(recipe.sources, workspace, options.limit, recipe.media)
     pins = {} if options.update_models else remembered_pins(workspace, recipe, previous)
     features = [pin_feature(feature, workspace, pins) for feature in recipe.features]
-    check_columns(recipe_file, manifest.metadata.column_names, features, recipe.keep_media)
+    check_columns(recipe_file, manifest.metadata.column_names, features, recipe)
     for destination in [] if options.limit else recipe.publish:
         destination.prepare()
 
     write_table(run.manifest_file, manifest.samples)
     write_table(run.metadata_file, manifest.metadata)
-    shards = plan_shards(run, manifest.samples, features, options)
+    shards = plan_shards(run, manifest.samples, recipe.features, features, options)
     Plan(
         options=options,
         pins=pins,
@@ -47,8 +47,10 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
     ).write(run.plan_file)
 
     work = f"{count(sum(shard.samples for shard in shards), 'sample')} to compute"
-    size = f"{duration(sum(shard.seconds for shard in shards))} in {count(len(shards), 'shard')}"
-    log.info("Run %s: %s", run.name, f"{work}, {size}" if shards else "nothing to compute")
+    length = f", {duration(seconds)}" if (seconds := sum(shard.seconds for shard in shards)) else ""
+    log.info(
+        "Run %s: %s", run.name, f"{work}{length} in {count(len(shards), 'shard')}" if shards else "nothing to compute"
+    )
     return run
 
 
@@ -105,12 +107,13 @@ def _model_digests(model: ModelFiles | None, workspace: Workspace) -> dict[str, 
     return digests
 
 
-def check_columns(recipe_file: Path, metadata: list[str], features: list[PlannedFeature], keep_media: bool) -> None:
+def check_columns(recipe_file: Path, metadata: list[str], features: list[PlannedFeature], recipe: Recipe) -> None:
     owners = dict.fromkeys(metadata, "a source")
-    if keep_media and owners.setdefault(AUDIO_COLUMN, "`keep_media`") != "`keep_media`":
-        raise TerminalError(
-            f"{recipe_file}: a source and `keep_media` both give the column {AUDIO_COLUMN!r}. Rename the source's."
-        )
+    for column in kept_columns(recipe.media) if recipe.keep_media else []:
+        if owners.setdefault(column, "`keep_media`") != "`keep_media`":
+            raise TerminalError(
+                f"{recipe_file}: a source and `keep_media` both give the column {column!r}. Rename the source's."
+            )
     for position, feature in enumerate(features):
         owner = f"features[{position}] ({feature.record.kind})"
         for column in feature.record.columns:

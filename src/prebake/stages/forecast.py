@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.features.base import Spec
+from prebake.media.kinds import AUDIO, Media
 from prebake.stages.shards import uncached
 from prebake.stages.survey import total_seconds
 from prebake.store.cache import Cache
@@ -16,23 +17,28 @@ class Forecast:
     clips: int  # distinct media
     to_compute: int
     seconds_to_compute: float
-    bytes_per_second: float | None  # before compression; None if nothing tells
+    bytes_to_compute: float  # before compression
+    bytes_in_all: float  # 0 if nothing tells
 
 
-def forecast(samples: pa.Table, cache: Cache, spec: Spec) -> Forecast:
+def forecast(samples: pa.Table, cache: Cache, spec: Spec, media: Media) -> Forecast:
     work = uncached(samples, cache, retry_rejects=False)
+    # Audio gives bytes by the second; a video gives much the same however long it is.
+    size = total_seconds if media is AUDIO else len
+    rate = _measured(cache, media) or _by_frames(spec) or 0
     return Forecast(
         clips=pc.count_distinct(samples["digest"]).as_py(),
         to_compute=len(work),
         seconds_to_compute=total_seconds(work),
-        bytes_per_second=_measured(cache) or _by_frames(spec),
+        bytes_to_compute=rate * size(work),
+        bytes_in_all=rate * size(samples),
     )
 
 
-def _measured(cache: Cache) -> float | None:
+def _measured(cache: Cache, media: Media) -> float | None:
     index = cache.index()
-    seconds = pc.sum(index["_seconds"]).as_py()
-    return float(pc.sum(index["_bytes"]).as_py() / seconds) if seconds else None
+    size = pc.sum(index["_seconds"]).as_py() if media is AUDIO else len(index)
+    return float(pc.sum(index["_bytes"]).as_py() / size) if size else None
 
 
 def _by_frames(spec: Spec) -> float | None:

@@ -1,8 +1,7 @@
-"""`keep_media`: each row's source audio, in the column that `datasets` knows as Audio."""
+"""`keep_media`: each row's source, in a column that `datasets` knows as Audio, Image or Video."""
 
 import io
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -11,37 +10,48 @@ import pyarrow as pa
 import soundfile
 
 from prebake.errors import Reject
-from prebake.media.audio import AUDIO_SUFFIXES, decode_audio
+from prebake.media.audio import decode_audio
+from prebake.media.image import is_image
+from prebake.media.kinds import AUDIO, Media
 from prebake.media.payload import Payload
 from prebake.sources.location import Location, PayloadReader
+from prebake.store.media_columns import FILE
 
-AUDIO_COLUMN = "audio"
+MEANINGS = {
+    "audio": "The source's audio. A time span is a mono WAV of that span",
+    "image": "The source's file, if it is an image",
+    "video": "The source's file, whole, if it is a video",
+}
 MAX_KEPT_BYTES = 1 << 30  # a Parquet page holds under 2 GB
-_TYPE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-_MARK = {"huggingface": json.dumps({"info": {"features": {AUDIO_COLUMN: {"_type": "Audio"}}}})}
 
 
 @dataclass(frozen=True)
 class Clip:
+    column: str
     data: bytes
     name: str | None  # viewers take the format from its extension
 
 
 @dataclass
 class MediaLost(Exception):
-    """Samples whose audio cannot be kept, by id. The release must be built again without them."""
+    """Samples whose media cannot be kept, by id. The release must be built again without them."""
 
     rejects: dict[str, Reject]
 
 
-def read_clips(samples: pa.Table) -> Iterator[Clip]:
+def kept_columns(media: Media) -> dict[str, str]:
+    """Each one's name, and its type in `datasets`."""
+    return {kind.lower(): kind for kind in media.types}
+
+
+def read_clips(samples: pa.Table, media: Media) -> Iterator[Clip]:
     """In order. After one that is lost, the rest are only checked, so that one rebuild is enough."""
-    reader = PayloadReader()
+    reader = PayloadReader(media)
     lost = {}
     for batch in samples.select(["id", "digest", "location"]).to_batches(4096):
         for sample in batch.to_pylist():
             try:
-                clip = clip_of(sample["id"], reader.read(Location.loads(sample["location"]), sample["digest"]))
+                clip = clip_of(sample["id"], reader.read(Location.loads(sample["location"]), sample["digest"]), media)
             except Reject as reject:
                 lost[sample["id"]] = Reject(reject.reason, reject.detail)  # its traceback holds the media
             if not lost:
@@ -50,25 +60,31 @@ def read_clips(samples: pa.Table) -> Iterator[Clip]:
         raise MediaLost(lost)
 
 
-def clip_of(sample_id: str, payload: Payload) -> Clip:
-    """A whole file keeps its bytes. A time span becomes a WAV of the very samples that the features saw."""
-    name = PurePosixPath(sample_id)
-    if payload.span:
-        clip = Clip(_span_as_wav(payload), f"{name.name}.wav")
+def clip_of(sample_id: str, payload: Payload, media: Media) -> Clip:
+    """A whole file keeps its bytes. A time span of audio becomes a WAV of the very samples that the features saw."""
+    name = PurePosixPath(sample_id).name
+    if payload.span and media is AUDIO:
+        clip = Clip("audio", _span_as_wav(payload), f"{name}.wav")
     else:
-        clip = Clip(payload.data, name.name if name.suffix.lower() in AUDIO_SUFFIXES else None)
-    if len(clip.data) > MAX_KEPT_BYTES:
-        raise Reject("too_large", "the audio is over 1 GB, the most that `keep_media` puts in a row")
+        _check_size(payload.extent.size if payload.extent else 0)
+        with payload.open() as file:
+            data = file.read()
+        column = "audio" if media is AUDIO else "image" if is_image(data) else "video"
+        clip = Clip(column, data, name if media.holds(name) else None)
+    _check_size(len(clip.data))
     return clip
 
 
-def with_clips(table: pa.Table, clips: Iterable[Clip]) -> pa.Table:
-    column = pa.array([{"bytes": clip.data, "path": clip.name} for clip in clips], _TYPE)
-    return table.add_column(1, AUDIO_COLUMN, column).replace_schema_metadata(_MARK)
+def with_clips(table: pa.Table, clips: Sequence[Clip], media: Media) -> pa.Table:
+    for position, column in enumerate(kept_columns(media), 1):
+        files = [{"bytes": clip.data, "path": clip.name} if clip.column == column else None for clip in clips]
+        table = table.add_column(position, column, pa.array(files, FILE))
+    return table
 
 
-def has_clips(schema: pa.Schema) -> bool:
-    return b"huggingface" in (schema.metadata or {})
+def _check_size(size: int) -> None:
+    if size > MAX_KEPT_BYTES:
+        raise Reject("too_large", "the media is over 1 GB, the most that `keep_media` puts in a row")
 
 
 def _span_as_wav(payload: Payload) -> bytes:

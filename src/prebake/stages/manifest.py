@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from prebake.console import count, log
 from prebake.errors import Reject
+from prebake.media.kinds import AUDIO, Media
 from prebake.sources import Source
 from prebake.sources.base import Listing, Sample
 from prebake.stages.metadata import merge_metadata
@@ -38,8 +39,8 @@ class Manifest:
     sources: list[SourceRecord]
 
 
-def build_manifest(sources: list[Source], workspace: Workspace, limit: int | None) -> Manifest:
-    listings = {source.label: source.scan(workspace, limit) for source in sources}
+def build_manifest(sources: list[Source], workspace: Workspace, limit: int | None, media: Media = AUDIO) -> Manifest:
+    listings = {source.label: source.scan(workspace, limit, media) for source in sources}
     chosen = _share_out(limit, {name: listing.samples for name, listing in listings.items()})
     records = [_record(name, listing, len(chosen[name])) for name, listing in listings.items()]
     metadata = merge_metadata(chosen)

@@ -76,12 +76,12 @@ def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -
         sources=accounts.sources,
         features=[feature.record for feature in run.plan.features],
         reject_reasons=dict(Counter(accounts.rejects["reason"].to_pylist()).most_common()),
-        parts=write_parts(run, accounts, folder),
+        parts=write_parts(run, accounts, folder, recipe.media),
         other_files=[],
     )
     atomic.link_or_copy(run.rejects_file, folder / REJECTS_FILE)
     with open_table(folder / release.parts[0].path) as part:
-        atomic.write_bytes(folder / CARD_FILE, render_card(release, part.schema_arrow).encode())
+        atomic.write_bytes(folder / CARD_FILE, render_card(release, part.schema_arrow, recipe.media).encode())
     other_files = [
         StoredFile(path=name, size=(folder / name).stat().st_size, sha256=digest_of_file(folder / name))
         for name in (CARD_FILE, REJECTS_FILE)

@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from prebake.console import count, progress
+from prebake.media.kinds import Media
 from prebake.stages.accounts import Accounts
-from prebake.stages.kept_media import Clip, read_clips, with_clips
+from prebake.stages.kept_media import Clip, kept_columns, read_clips, with_clips
 from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of, digest_of_values
 from prebake.store.formats import read_table, to_parquet, write_table
+from prebake.store.media_columns import IMAGES, marked
 from prebake.store.release import Part, is_present, read_release
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
@@ -49,7 +51,7 @@ def shape_key(run: Run, accounts: Accounts) -> Digest:
     return digest_of_values(features, columns, run.plan.keep_media)
 
 
-def write_parts(run: Run, accounts: Accounts, folder: Path) -> list[Part]:
+def write_parts(run: Run, accounts: Accounts, folder: Path, media: Media) -> list[Part]:
     metadata_bytes = accounts.metadata.nbytes // len(accounts.metadata)
     sizes = metadata_bytes + np.sum([each["_bytes"].to_numpy() for each in accounts.entries], axis=0)
     reusable = _reusable_parts(run, accounts, shape_key(run, accounts))
@@ -67,11 +69,11 @@ def write_parts(run: Run, accounts: Accounts, folder: Path) -> list[Part]:
         atomic.link_or_copy(each.run.part_keys_file(each.part), run.part_keys_file(each.part))
     if not len(new_rows := np.concatenate(list(fresh.values()))):
         return parts
-    clips = read_clips(accounts.samples.take(new_rows)) if run.plan.keep_media else None
+    clips = read_clips(accounts.samples.take(new_rows), media) if run.plan.keep_media else None
     with progress(f"Writing {count(len(new_rows), 'row')}", len(new_rows), "rows") as advance:
         for split, rows in fresh.items():
             for piece in _cut(rows, sizes, clips):
-                parts.append(_write_part(run, accounts, folder, split, piece))
+                parts.append(_write_part(run, accounts, folder, split, piece, media))
                 advance(len(piece.rows))
     return parts
 
@@ -94,13 +96,14 @@ def _cut(rows: Positions, sizes: NDArray[np.int64], clips: Iterator[Clip] | None
         yield piece
 
 
-def _write_part(run: Run, accounts: Accounts, folder: Path, split: str, piece: Piece) -> Part:
+def _write_part(run: Run, accounts: Accounts, folder: Path, split: str, piece: Piece, media: Media) -> Part:
     rows = np.array(piece.rows)
     table = _gather(run, accounts, rows)
+    types = {each.name: "Image" for each in list(table.schema)[accounts.metadata.num_columns :] if each.type == IMAGES}
     if piece.clips:
-        table = with_clips(table, piece.clips)
+        table, types = with_clips(table, piece.clips, media), kept_columns(media) | types
         piece.clips.clear()  # the table has a copy
-    data = to_parquet(table, piece.sizes)
+    data = to_parquet(marked(table, types), piece.sizes)
     digest = digest_of(data)
     part = Part(path=f"data/{split}-{digest[:16]}.parquet", size=len(data), sha256=digest, split=split, rows=len(rows))
     atomic.write_bytes(folder / part.path, data)

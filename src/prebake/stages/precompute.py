@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from prebake.console import count, log, progress
-from prebake.errors import Reject, TerminalError, TransientError
+from prebake.errors import PassingReject, Reject, TerminalError, TransientError
 from prebake.features import Feature
 from prebake.features.base import Input, Spec
+from prebake.media.kinds import AUDIO
 from prebake.recipe import Recipe
 from prebake.sources.location import Location, PayloadReader
 from prebake.stages.batches import Batcher, decode_ahead
 from prebake.stages.frozen import open_run
-from prebake.stages.shards import SECONDS_PER_SAMPLE, uncached
+from prebake.stages.shards import uncached
 from prebake.store.cache import SegmentWriter
 from prebake.store.digests import Digest, digest_of_file
 from prebake.store.formats import read_table
@@ -89,7 +90,7 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
             log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
         writer = SegmentWriter(cache, spec.schema, run.name, recipe.checkpoint_seconds)
         try:
-            result = _compute_shard(title, [Task(**row) for row in work.to_pylist()], batcher, writer)
+            result = _compute_shard(title, feature, [Task(**row) for row in work.to_pylist()], batcher, writer)
         finally:
             writer.commit()  # what was computed before a failure or a Ctrl-C is still good
         result.write(run.shard_result_file(shard.number))
@@ -97,8 +98,10 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
     return computed
 
 
-def _compute_shard(title: str, tasks: list[Task], batcher: Batcher, writer: SegmentWriter) -> ShardResult:
-    reader = PayloadReader()
+def _compute_shard(
+    title: str, feature: Feature, tasks: list[Task], batcher: Batcher, writer: SegmentWriter
+) -> ShardResult:
+    reader = PayloadReader(feature.reads)
     passing: dict[Digest, Reject] = {}
     computed = 0
 
@@ -111,7 +114,10 @@ def _compute_shard(title: str, tasks: list[Task], batcher: Batcher, writer: Segm
         try:
             prepared: Input = batcher.encoder.prepare(payload)
         except Reject as reject:
-            return Reject(reject.reason, reject.detail)  # without its traceback, which holds the media
+            plain = Reject(reject.reason, reject.detail)  # without its traceback, which holds the media
+            if isinstance(reject, PassingReject):
+                passing[task.digest] = plain
+            return plain
         return prepared
 
     def refuse(task: Task, reject: Reject) -> None:
@@ -119,22 +125,31 @@ def _compute_shard(title: str, tasks: list[Task], batcher: Batcher, writer: Segm
         if task.digest not in passing:
             writer.add_reject(task.digest, reject)
 
-    costs = [task.seconds + SECONDS_PER_SAMPLE for task in tasks]
-    with progress(title, sum(task.seconds for task in tasks), "s of media") as advance:
-        for window in decode_ahead(tasks, costs, decode, batcher.budget):
-            inputs = [(task, decoded) for task, decoded in window if not isinstance(decoded, Reject)]
-            for task, decoded in window:
-                if isinstance(decoded, Reject):
-                    refuse(task, decoded)
-                    advance(task.seconds)
-            for results in batcher.encode([(task.id, decoded) for task, decoded in inputs]):
-                for position, result in results:
-                    task, decoded = inputs[position]
-                    if isinstance(result, Reject):
-                        refuse(task, result)
-                    else:
-                        writer.add(task.digest, decoded.seconds, result)
-                        computed += 1
-                    advance(task.seconds)
-                writer.commit_if_due()
+    def work(task: Task) -> float:
+        return task.seconds if feature.reads is AUDIO else 1
+
+    def encode(window: list[tuple[Task, Input | Reject]]) -> None:
+        nonlocal computed
+        inputs = [(task, decoded) for task, decoded in window if not isinstance(decoded, Reject)]
+        for task, decoded in window:
+            if isinstance(decoded, Reject):
+                refuse(task, decoded)
+                advance(work(task))
+        window.clear()  # or it would be held while two more are decoded
+        for results in batcher.encode([(task.id, decoded) for task, decoded in inputs]):
+            for position, result in results:
+                task, decoded = inputs[position]
+                if isinstance(result, Reject):
+                    refuse(task, result)
+                else:
+                    writer.add(task.digest, decoded.seconds, result)
+                    computed += 1
+                advance(work(task))
+            writer.commit_if_due()
+
+    estimates = [feature.estimate(task.seconds) for task in tasks]
+    costs, held_bytes = [each.cost for each in estimates], [each.held_bytes for each in estimates]
+    with progress(title, sum(map(work, tasks)), "s of media" if feature.reads is AUDIO else "samples") as advance:
+        for window in decode_ahead(tasks, costs, decode, batcher.budget, held_bytes):
+            encode(window)
     return ShardResult(computed=computed, rejects=passing)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prebake.features import Feature
 from prebake.sources.location import Location
 from prebake.store.cache import Cache
 from prebake.store.formats import cut_by_size, write_table
@@ -17,17 +18,18 @@ from prebake.store.workspace import Workspace
 
 SHARD_SECONDS = 10 * 3600
 MAX_SHARDS = 1024  # Airflow's limit on the tasks of one mapping
-SECONDS_PER_SAMPLE = 0.05  # opening a file costs something, however short it is
 
 
-def plan_shards(run: Run, samples: pa.Table, features: list[PlannedFeature], options: RunOptions) -> list[Shard]:
+def plan_shards(
+    run: Run, samples: pa.Table, features: list[Feature], planned: list[PlannedFeature], options: RunOptions
+) -> list[Shard]:
     shards: list[Shard] = []
-    fingerprints = [feature.record.fingerprint for feature in features]
+    fingerprints = [each.record.fingerprint for each in planned]
     for position, fingerprint in enumerate(fingerprints):
         if fingerprint in fingerprints[:position]:  # the same work under another prefix
             continue
         work = uncached(samples, Workspace.of(run).cache(fingerprint), options.retry_rejects)
-        costs = (work["seconds"].to_numpy() + SECONDS_PER_SAMPLE).tolist()
+        costs = [features[position].estimate(seconds).cost for seconds in work["seconds"].to_pylist()]
         units = [Location.loads(text).unit for text in work["location"].to_pylist()]
         wanted = options.shards or math.ceil(sum(costs) / SHARD_SECONDS)
         for rows in balance(costs, units, min(wanted, MAX_SHARDS // len(features))):

@@ -8,8 +8,11 @@ from pathlib import Path
 from prebake.errors import TerminalError
 from prebake.features.codec_tokens import NANO_CODEC
 from prebake.hub import dataset_id
+from prebake.media.kinds import AUDIO, VISUAL, Media
 from prebake.recipe import parse_recipe
+from prebake.sources import Source
 from prebake.stages.manifest import build_manifest
+from prebake.stages.survey import probe
 from prebake.store import atomic
 from prebake.store.workspace import Workspace, workspace_for
 
@@ -22,15 +25,17 @@ name: {name}
 sources:
   - {kind}: {source}
 features:
-  - kind: codec_tokens
-    model: {model}{hint}
+{feature}
 publish:
   - path: {out}
   # - hub: you/{name}  # private, unless you add `private: false`
 """
+_FRAMING = """
+    resolution: 480  # or 256, 720, 1080, auto, original
+    max_frames: 121"""
 
 
-def write_starter(source: str, output: Path | None, model: str) -> Path:
+def write_starter(source: str, output: Path | None, model: str | None) -> Path:
     kind, target = _recognise(source)
     if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", target):
         raise TerminalError(f"{target!r} has a character that a recipe cannot hold. Rename it.")
@@ -39,26 +44,48 @@ def write_starter(source: str, output: Path | None, model: str) -> Path:
     _refuse_existing(path)
     folder = Path(os.path.abspath(path.parent))
     entry = {kind: _from(folder, target) if kind == "path" else target}
-    model = _from(folder, model, explicit=True) if os.path.exists(model) else model
-    features = [{"kind": "codec_tokens", "model": model}]
-    recipe = parse_recipe({"name": name, "sources": [entry], "features": features}, path)
+    model = _from(folder, model, explicit=True) if model and os.path.exists(model) else model
+    recipe = parse_recipe({"name": name, "sources": [entry], "features": [{"kind": "codec_tokens"}]}, path)
+    media, trouble = _try_source(recipe.sources, Workspace.open(workspace_for(path)))
     text = _TEMPLATE.format(
         name=_scalar(name),
         kind=kind,
         source=_scalar(entry[kind]),
-        model=_scalar(model),
-        hint=f"  # or {NANO_CODEC}" if model == DEFAULT_MODEL else "",
+        feature=_feature(media, model),
         out=_scalar(_beside(folder, name, target if kind == "path" else None)),
     )
-    try:
-        build_manifest(recipe.sources, Workspace.open(workspace_for(path)), TRIED_SAMPLES)
-    except TerminalError as error:
-        if not _ASKS_FOR_A_KEY.search(str(error)):
-            raise
-        _create(path, text)
-        raise TerminalError(f"Wrote {path}, which needs one choice from you. {error}") from None
+    if trouble and not _ASKS_FOR_A_KEY.search(str(trouble)):
+        raise trouble
     _create(path, text)
+    if trouble:
+        raise TerminalError(f"Wrote {path}, which needs one choice from you. {trouble}")
     return path
+
+
+def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Media, TerminalError | None]:
+    """Audio, unless the source has none that decodes and does have pictures, or names videos in a table."""
+    trouble = None
+    try:
+        samples = build_manifest(sources, workspace, TRIED_SAMPLES, AUDIO).samples
+        if probe(samples, AUDIO).forms and not all(map(VISUAL.holds, samples["id"].to_pylist())):
+            return AUDIO, None
+    except TerminalError as error:
+        trouble = error
+    try:
+        if probe(build_manifest(sources, workspace, TRIED_SAMPLES, VISUAL).samples, VISUAL).forms:
+            return (AUDIO, trouble) if trouble and "could be" in str(trouble) else (VISUAL, None)
+    except TerminalError as error:
+        if trouble and "holds no audio" in str(trouble) and "holds no" not in str(error):
+            return VISUAL, error
+    return AUDIO, trouble
+
+
+def _feature(media: Media, model: str | None) -> str:
+    if media is AUDIO:
+        return (
+            f"  - kind: codec_tokens\n    model: {_scalar(model) if model else f'{DEFAULT_MODEL}  # or {NANO_CODEC}'}"
+        )
+    return (f"  - kind: latents\n    model: {_scalar(model)}" if model else "  - kind: frames  # or latents") + _FRAMING
 
 
 # A source that is there, but ambiguous, is mended in the recipe, so the user needs the file.

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -13,6 +14,11 @@ import pyarrow.compute as pc
 from prebake.console import count, duration
 from prebake.errors import Reject
 from prebake.media.audio import decode_audio
+from prebake.media.clip import Framing, make_clip, raw_bytes
+from prebake.media.isolation import Isolated
+from prebake.media.kinds import AUDIO, Media
+from prebake.media.payload import Payload
+from prebake.media.video import Selection
 from prebake.sources.location import Location, PayloadReader
 from prebake.stages.kept_media import clip_of
 from prebake.stages.manifest import Manifest
@@ -22,52 +28,70 @@ FIRST_ROWS = 3
 SHOWN_LETTERS = 60
 PROBED_SAMPLES = 200
 PROBED_SECONDS = 3600
+PROBE_TIME_LIMIT = 60
+FORMS_SHOWN = 8
+_GLANCE = Framing(Selection(max_frames=1), resolution="256", aspect_ratio=None, max_side=None, pad=False)
 
 
 @dataclass(frozen=True)
 class Probe:
     """What decoding some of a source's samples showed."""
 
-    rates: Counter[int]
+    label: str
+    forms: Counter[str]  # sample rates, or picture sizes
     rejects: dict[str, Reject]  # by id
-    bytes_per_second: float
+    kept_bytes: float  # what `keep_media` would add for the whole source
 
     @property
     def samples(self) -> int:
-        return self.rates.total() + len(self.rejects)
+        return self.forms.total() + len(self.rejects)
 
 
-def probe(samples: pa.Table) -> Probe:
+def probe(samples: pa.Table, media: Media) -> Probe:
     """Decodes evenly spread samples: all of a small source, and at most about an hour of a large one."""
     readable = samples.filter(pc.is_null(samples["reason"]))
     affordable = len(readable) * PROBED_SECONDS / max(total_seconds(readable), 1)
     wanted = min(len(readable), PROBED_SAMPLES, max(int(affordable), 3))
-    reader, rates, rejects, size, seconds = PayloadReader(), Counter[int](), {}, 0, 0.0
+    reader, forms, rejects, size, seconds = PayloadReader(media), Counter[str](), {}, 0, 0.0
+    look = _listen if media is AUDIO else partial(_glance, Isolated(PROBE_TIME_LIMIT))
     for sample in readable.take(np.linspace(0, len(readable) - 1, wanted).round().astype(int)).to_pylist():
         try:
             payload = reader.read(Location.loads(sample["location"]), sample["digest"])
-            audio = decode_audio(payload)
-            size += len(clip_of(sample["id"], payload).data)
+            form, length = look(payload)
+            size += payload.extent.size if payload.extent else len(clip_of(sample["id"], payload, media).data)
         except Reject as reject:
             rejects[sample["id"]] = Reject(reject.reason, reject.detail)
         else:
-            rates[audio.rate] += 1
-            seconds += audio.seconds
-    return Probe(rates, rejects, size / seconds if seconds else 0)
+            forms[form] += 1
+            seconds += length
+    if media is AUDIO:
+        return Probe("Rates", forms, rejects, size / seconds * total_seconds(samples) if seconds else 0)
+    return Probe("Sizes", forms, rejects, size / max(forms.total(), 1) * len(readable))
+
+
+def _listen(payload: Payload) -> tuple[str, float]:
+    audio = decode_audio(payload)
+    return f"{audio.rate:,} Hz", audio.seconds
+
+
+def _glance(isolated: Isolated, payload: Payload) -> tuple[str, float]:
+    clip = isolated.call(make_clip, payload, _GLANCE, raw_bytes)
+    rate = f" at {clip.facts.fps:.4g} fps" if clip.seconds else ""
+    return f"{clip.facts.original_width}×{clip.facts.original_height}{rate}{', HDR' * clip.facts.hdr}", clip.seconds
 
 
 def describe_source(manifest: Manifest, source: SourceRecord, probed: Probe) -> list[str]:
     own = pc.equal(manifest.samples["source"], source.name)
     samples, metadata = manifest.samples.filter(own), manifest.metadata.filter(own)
     columns = [name for name in metadata.column_names if metadata[name].null_count < len(metadata)]
-    rates = tally({f"{rate:,} Hz": number for rate, number in probed.rates.most_common()})
+    forms = tally(dict(probed.forms.most_common(FORMS_SHOWN))) + ", and others" * (len(probed.forms) > FORMS_SHOWN)
     share = f", in {probed.samples:,} samples tried" if probed.samples < len(samples) else ""
     lines = {
         "Layout": source.layout + (f", at revision {source.revision}" if source.revision else ""),
         "Columns": ", ".join(columns),
-        "Samples": f"{source.samples:,}, about {duration(total_seconds(samples))}",
+        "Samples": amount(source.samples, total_seconds(samples)),
         "Splits": tally(Counter(samples["split"].to_pylist())),
-        "Rates": rates and rates + share,
+        probed.label: forms and forms + share,
         "Skipped": tally(source.skipped),
     }
     rows = [
@@ -95,6 +119,11 @@ def name_columns(names: Iterable[str]) -> str:
 
 def total_seconds(samples: pa.Table) -> float:
     return float(pc.sum(samples["seconds"]).as_py() or 0)
+
+
+def amount(samples: int, seconds: float) -> str:
+    """Images have no length."""
+    return f"{samples:,}" if samples and not seconds else f"{samples:,}, about {duration(seconds)}"
 
 
 def tally(counts: dict[str, int]) -> str:

@@ -18,10 +18,11 @@ from prebake.errors import Reject, TerminalError
 from prebake.store import atomic
 from prebake.store.digests import Digest
 from prebake.store.formats import is_damage, open_table, read_table, to_parquet, write_table
+from prebake.store.media_columns import IMAGES
 
 SEGMENT_BYTES = 256 << 20
 
-Row = Mapping[str, Any]  # column name to value; a list column takes a NumPy array
+Row = Mapping[str, Any]  # column name to value; a list column takes a NumPy array, or an Arrow array of one row
 
 _KEYS = pa.schema({"_digest": pa.string(), "_seconds": pa.float64(), "_bytes": pa.int64(), "_run": pa.string()})
 _INDEX = pa.schema([*_KEYS, ("segment", pa.string()), ("group", pa.int32()), ("row", pa.int32())])
@@ -65,10 +66,15 @@ class Cache:
             path = self.folder / segment
             with _setting_aside_if_damaged(path), open_table(path) as file:
                 for group, in_group in groupby(in_segment, lambda place: place["group"]):
-                    pieces.append(file.read_row_group(group).take([place["row"] for place in in_group]))
+                    pieces.append(_take(file.read_row_group(group), [place["row"] for place in in_group]))
             if not path.exists():
                 raise TerminalError(f"The cache lost {path}. Start a new run, which computes its rows again.")
-        return pa.concat_tables(pieces).drop_columns(_KEYS.names).take(pc.sort_indices(order))
+        return _take(pa.concat_tables(pieces).drop_columns(_KEYS.names), pc.sort_indices(order).to_pylist())
+
+
+def _take(table: pa.Table, rows: list[int]) -> pa.Table:
+    """Without a copy, where that is all of it in order."""
+    return table if rows == list(range(len(table))) else table.take(rows)
 
 
 @contextmanager
@@ -109,7 +115,7 @@ class SegmentWriter:
         name = f"{time.time_ns():020d}-{secrets.token_hex(4)}.parquet"
         if rows:
             keys = list(zip(*(keys for keys, _ in rows), strict=True))
-            columns = map(pa.concat_arrays, zip(*(columns for _, columns in rows), strict=True))
+            columns = map(_joined, zip(*(columns for _, columns in rows), strict=True))
             table = pa.table([*keys, *columns], schema=pa.schema([*_KEYS, *self._schema]))
             atomic.write_bytes(self._folder / f"rows-{name}", to_parquet(table, table["_bytes"].to_pylist()))
         if rejects:
@@ -122,8 +128,15 @@ class SegmentWriter:
         self._started = time.monotonic()
 
 
+def _joined(cells: tuple[pa.Array, ...]) -> pa.Array | pa.ChunkedArray:
+    """Rows of images are too large to copy."""
+    return pa.chunked_array(cells) if cells[0].type == IMAGES else pa.concat_arrays(cells)
+
+
 def _single(value: Any, kind: pa.DataType) -> pa.Array:
     """An array of one value. [T] and [T, D] arrays become lists with no loop in Python."""
+    if isinstance(value, pa.Array):
+        return value
     if not (isinstance(value, np.ndarray) and pa.types.is_list(kind)):
         return pa.array([value], kind)
     items = pa.array(value.reshape(-1))

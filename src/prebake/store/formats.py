@@ -122,8 +122,10 @@ def _writer_options(schema: pa.Schema) -> dict[str, Any]:
     leaves = list(pq.read_metadata(empty.getvalue()).schema)
     flat = [leaf.path for leaf in leaves if not leaf.max_repetition_level]
     tokens = [leaf.path for leaf in leaves if leaf.max_repetition_level and leaf.physical_type == "INT32"]
+    images = [leaf.path for leaf in leaves if leaf.max_repetition_level and leaf.name == "bytes"]  # compressed already
+    plain = images + [leaf.path for leaf in leaves if leaf.logical_type.type == "FLOAT16"]
     return {
-        "compression": {leaf.path: "none" if leaf.logical_type.type == "FLOAT16" else "zstd" for leaf in leaves},
+        "compression": {leaf.path: "none" if leaf.path in plain else "zstd" for leaf in leaves},
         "use_dictionary": flat,
         "column_encoding": dict.fromkeys(tokens, "DELTA_BINARY_PACKED"),
         "write_statistics": flat,

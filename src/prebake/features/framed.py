@@ -1,0 +1,110 @@
+"""The options and columns that the features of images and video share."""
+
+import re
+from typing import Any, Self
+
+import pyarrow as pa
+from pydantic import Field, field_validator, model_validator
+
+from prebake.features.base import Column, Estimate, Feature
+from prebake.media.clip import MAX_CLIP_BYTES, Clip, Framing, Pack, make_clip
+from prebake.media.isolation import Isolated
+from prebake.media.kinds import VISUAL
+from prebake.media.payload import Payload, Seconds
+from prebake.media.sizes import SIZES, bucket_size
+from prebake.media.timeline import DEFAULT_FPS
+from prebake.media.video import Keep, Selection
+from prebake.options import suggest
+
+DEFAULT_RESOLUTION = "480"
+DEFAULT_MULTIPLE = 32
+PIXELS_PER_COST = 200_000  # about as much work as a second of audio
+_PIXELS_IF_UNKNOWN = 4096 * 4096
+
+FACT_COLUMNS = [
+    Column("num_frames", pa.int32(), "Frames in the row, with any padding"),
+    Column("width", pa.int32(), "Of each frame, in pixels"),
+    Column("height", pa.int32(), "Of each frame, in pixels"),
+    Column("fps", pa.float64(), "Frames per second; 1 for an image"),
+    Column("aspect_ratio", pa.string(), "The aspect bucket, such as 16,9"),
+    Column("original_width", pa.int32(), "Of the source, as a player shows it"),
+    Column("original_height", pa.int32(), "Of the source, as a player shows it"),
+    Column("original_fps", pa.float64(), "The source's average rate"),
+    Column("start_seconds", pa.float64(), "When the row's first frame shows, from the video's first"),
+    Column("trimmed", pa.bool_(), "Whether the source has frames beyond those kept"),
+    Column("padded_frames", pa.int32(), "How many of the last frames are mirrored padding"),
+    Column("hdr", pa.bool_(), "Whether the source is PQ or HLG. Its frames are not tone-mapped"),
+]
+
+
+class Framed(Feature):
+    reads = VISUAL
+
+    resolution: str | None = None
+    aspect_ratio: str | None = None
+    max_side: int | None = Field(default=None, ge=1, le=8192)
+    multiple: int | None = Field(default=None, ge=1, le=1024)
+    max_frames: int = Field(default=121, ge=1, le=100_000)
+    keep: Keep = "first"
+    pad: bool = False
+    fps: float | None = Field(default=None, ge=0.001, le=1000)
+    decode_seconds: Seconds = Field(default=300, gt=0, le=86_400)
+
+    @field_validator("resolution")
+    @classmethod
+    def _is_a_tier(cls, resolution: str) -> str:
+        known = [*SIZES, "auto", "original"]
+        if (name := resolution.strip().lower().removesuffix("p")) not in known:
+            raise ValueError(f"{resolution!r} is not a resolution. {suggest(name, known)}")
+        return name
+
+    @field_validator("aspect_ratio")
+    @classmethod
+    def _has_a_comma(cls, aspect: str) -> str | None:
+        return None if aspect == "auto" else re.sub(r"\s*[,:/x]\s*", ",", aspect.strip())
+
+    @model_validator(mode="after")
+    def _asks_for_one_size(self) -> Self:
+        if self.max_side and (self.resolution or self.aspect_ratio):
+            raise ValueError("`max_side` keeps the whole picture. Take it out, or `resolution` and `aspect_ratio`.")
+        if self.multiple and not self.max_side:
+            raise ValueError("`multiple` applies to `max_side`. Add that, or take it out.")
+        if self.aspect_ratio and self.resolution == "original":
+            raise ValueError("`resolution: original` keeps the source's shape. Take out `aspect_ratio`.")
+        if self.aspect_ratio:
+            for tier in SIZES if self._resolution == "auto" else [self._resolution]:
+                bucket_size(tier, self.aspect_ratio)
+        return self
+
+    @property
+    def _resolution(self) -> str:
+        return self.resolution or DEFAULT_RESOLUTION
+
+    @property
+    def framing(self) -> Framing:
+        max_side = (self.max_side, self.multiple or DEFAULT_MULTIPLE) if self.max_side else None
+        selection = Selection(self.max_frames, self.keep, self.fps)
+        return Framing(selection, self._resolution, self.aspect_ratio, max_side, self.pad)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        size: dict[str, Any] = {"resolution": self._resolution, "aspect_ratio": self.aspect_ratio}
+        if max_side := self.framing.max_side:
+            size = dict(zip(["max_side", "multiple"], max_side, strict=True))
+        return size | {"max_frames": self.max_frames, "keep": self.keep, "pad": self.pad, "fps": self.fps}
+
+    def estimate(self, seconds: Seconds) -> Estimate:
+        tier = SIZES.get("768" if self._resolution == "auto" else self._resolution, {})
+        sides = [(self.max_side, self.max_side)] if self.max_side else tier.values()
+        pixels = max((width * height for width, height in sides), default=_PIXELS_IF_UNKNOWN)
+        most = self.max_frames if seconds or self.pad else 1
+        likely = min(1 + seconds * (self.fps or DEFAULT_FPS), most)
+        return Estimate(likely * pixels / PIXELS_PER_COST, held_bytes=min(most * pixels * 3, MAX_CLIP_BYTES))
+
+
+class ClipDecoder:
+    def __init__(self, framing: Framing, pack: Pack, limit: Seconds) -> None:
+        self._framing, self._pack, self._isolated = framing, pack, Isolated(limit)
+
+    def __call__(self, payload: Payload) -> Clip:
+        return self._isolated.call(make_clip, payload, self._framing, self._pack)

@@ -1,0 +1,52 @@
+"""`frames`: an image's or a video's frames at a training size, as lossless images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import field_validator
+
+from prebake.features.base import Column, Encoder, Spec
+from prebake.features.framed import FACT_COLUMNS, ClipDecoder, Framed
+from prebake.media.payload import Payload, Seconds
+from prebake.media.png import encode_png
+from prebake.store.cache import Row
+from prebake.store.media_columns import IMAGES, images_cell
+from prebake.store.run import ModelFiles
+
+
+class Frames(Framed):
+    code_version = 1
+
+    @field_validator("model")
+    @classmethod
+    def _has_no_model(cls, model: str) -> None:
+        raise ValueError("`frames` uses no model. Take this out, or use `kind: latents`.")
+
+    def describe(self, model: ModelFiles | None) -> Spec:
+        frames = Column("frames", IMAGES, "The frames in order, as 8-bit RGB PNGs")
+        return Spec(family="base", modules=(), columns=[frames, *FACT_COLUMNS], settings=self.settings)
+
+    def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+        return _FrameEncoder(ClipDecoder(self.framing, encode_png, self.decode_seconds))
+
+
+@dataclass(frozen=True)
+class _Finished:
+    row: Row
+    seconds: Seconds
+
+
+@dataclass(frozen=True)
+class _FrameEncoder:
+    """There is no model, so all the work is done ahead."""
+
+    decode: ClipDecoder
+    batch_seconds: Seconds = 0
+
+    def prepare(self, payload: Payload) -> _Finished:
+        clip = self.decode(payload)
+        return _Finished({"frames": images_cell(clip.frames), **clip.facts._asdict()}, clip.seconds)
+
+    def encode(self, batch: Sequence[_Finished]) -> list[Row]:
+        return [each.row for each in batch]

@@ -1,0 +1,1 @@
+"""diffusers' VAEs. Only `config` can be imported without torch."""

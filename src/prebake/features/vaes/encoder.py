@@ -1,0 +1,97 @@
+"""Frames in, each clip's own normalised latents out."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import diffusers
+import numpy as np
+import torch
+from safetensors import SafetensorError
+
+from prebake.errors import Reject, TerminalError
+from prebake.features.device import choose_device, inference
+from prebake.features.framed import ClipDecoder
+from prebake.features.vaes.config import COSMOS, IMAGE, VaeConfig
+from prebake.features.vaes.tiles import encode_in_tiles
+from prebake.media.clip import Clip
+from prebake.store.cache import Row
+
+GPU_BATCH_SECONDS = 1.0  # 25 images, or a few short clips
+IMAGES_AT_ONCE = {"cuda": 25, "cpu": 1}  # of a video, through a VAE that knows only images
+
+
+class LatentEncoder:
+    def __init__(self, config: VaeConfig, decode: ClipDecoder, device: str, tile: bool) -> None:
+        self._config, self._tile, self.prepare = config, tile, decode
+        self._device = choose_device(device)
+        self._vae = _load(config).to(self._device)
+        self.batch_seconds = GPU_BATCH_SECONDS if self._device.type == "cuda" else 0.0
+        if tile:
+            self._vae.enable_tiling()
+
+    def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
+        """Only equal shapes go through the model together: padding would reach every latent."""
+        by_shape = defaultdict(list)
+        for position, clip in enumerate(batch):
+            by_shape[clip.facts.num_frames, clip.facts.height, clip.facts.width].append(position)
+        rows = {}
+        for shape, positions in by_shape.items():
+            with inference():
+                latents = self._normalise(self._encode(self._pixels([batch[each] for each in positions], shape)))
+                halves = latents.to("cpu", torch.float16).numpy()
+            rows |= {position: _row(batch[position], each) for position, each in zip(positions, halves, strict=True)}
+        return [rows[position] for position in range(len(batch))]
+
+    def _pixels(self, clips: list[Clip], shape: tuple[int, int, int]) -> torch.Tensor:
+        """[B, 3, T, H, W] in -1 to 1. They travel as bytes, a frame at a time."""
+        pixels = torch.empty(len(clips), 3, *shape, device=self._device)
+        for own, clip in zip(pixels, clips, strict=True):
+            for time, frame in enumerate(clip.frames):
+                levels = torch.frombuffer(bytearray(frame), dtype=torch.uint8).to(self._device)
+                own[:, time] = levels.view(*shape[1:], 3).permute(2, 0, 1)
+        return pixels.div_(127.5).sub_(1)
+
+    def _encode(self, pixels: torch.Tensor) -> torch.Tensor:
+        if self._config.class_name == IMAGE:
+            images = pixels.transpose(1, 2).flatten(0, 1)
+            latents = torch.cat([self._mode(some) for some in images.split(IMAGES_AT_ONCE[self._device.type])])
+            return latents.unflatten(0, (len(pixels), -1)).transpose(1, 2)  # type: ignore[no-any-return]
+        if self._tile and self._config.class_name == COSMOS:  # its `enable_tiling` does nothing
+            return encode_in_tiles(self._mode, pixels, self._config.space_factor)
+        return self._mode(pixels)
+
+    def _mode(self, pixels: torch.Tensor) -> torch.Tensor:
+        latents: torch.Tensor = self._vae.encode(pixels).latent_dist.mode()
+        return latents
+
+    def _normalise(self, latents: torch.Tensor) -> torch.Tensor:
+        config = self._config
+        mean, std = (
+            latents.new_tensor(values).view(config.channels, -1, 1, 1)[:, : latents.shape[2]] if values else default
+            for values, default in ((config.mean, 0), (config.std, 1))
+        )
+        return (latents - mean) * config.scale / std
+
+
+def _row(clip: Clip, latents: "np.ndarray[Any, Any]") -> Row | Reject:
+    if not np.isfinite(latents).all():
+        return Reject("non_finite", "the latents are not finite in float16")
+    return {"latents": latents.reshape(-1), "latent_shape": latents.shape, "latent_input": clip.facts._asdict()}
+
+
+def _load(config: VaeConfig) -> Any:
+    advice = "Fetch the model again, or use another `model:`."
+    try:
+        vae, report = getattr(diffusers, config.class_name).from_pretrained(
+            config.folder, local_files_only=True, low_cpu_mem_usage=False, output_loading_info=True
+        )
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise TerminalError(f"Cannot load the VAE in {config.folder}: {str(error).strip()[:300]} {advice}") from None
+    if missing := report["missing_keys"]:
+        raise TerminalError(
+            f"The weights in {config.folder} lack {len(missing)} tensors, such as {missing[0]}. {advice}"
+        )
+    return vae.float().eval()

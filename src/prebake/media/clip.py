@@ -1,0 +1,139 @@
+"""An image or a video to the frames that a recipe asks for: chosen, resized and padded."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import BinaryIO, NamedTuple
+
+from prebake.errors import Reject
+from prebake.media.image import MAX_IMAGE_BYTES, decode_image, is_hdr_image, is_image
+from prebake.media.padding import padded_indices
+from prebake.media.payload import Payload, Seconds
+from prebake.media.picture import Picture
+from prebake.media.resize import Pixels, cover, size_of, stretch
+from prebake.media.sizes import SIZES, Size, bucket_size, max_side_size, nearest_aspect, tier_of
+from prebake.media.video import Selection, Video, read_video
+
+MAX_CLIP_BYTES = 1 << 30  # as 8-bit RGB; a Parquet page holds under 2 GB
+_THREADS = min(os.cpu_count() or 1, 8)
+
+Pack = Callable[[Pixels], bytes]
+
+
+@dataclass(frozen=True)
+class Framing:
+    selection: Selection
+    resolution: str  # a tier, `auto` or `original`
+    aspect_ratio: str | None
+    max_side: tuple[int, int] | None  # the limit and the multiple; it overrides `resolution`
+    pad: bool  # to `max_frames`
+    frame_step: int = 1  # the number of frames is padded to one more than a multiple of this
+    pixel_step: int = 1  # each side is cut to a multiple of this
+
+    def size_for(self, original: Size) -> Size:
+        if self.max_side:
+            size = max_side_size(original, *self.max_side)
+        elif self.resolution == "original":
+            size = original
+        else:
+            size = bucket_size(self._tier(original), self.aspect_ratio or nearest_aspect(original))
+        return Size(*(max(side // self.pixel_step, 1) * self.pixel_step for side in size))
+
+    def length_for(self, frames: int) -> int:
+        return self.selection.max_frames if self.pad else frames + (1 - frames) % self.frame_step
+
+    def _tier(self, original: Size) -> str:
+        try:
+            return self.resolution if self.resolution in SIZES else tier_of(original)
+        except ValueError as error:
+            raise Reject("too_large", str(error).rstrip(".")) from None
+
+
+class Facts(NamedTuple):
+    num_frames: int
+    width: int
+    height: int
+    fps: float
+    aspect_ratio: str
+    original_width: int
+    original_height: int
+    original_fps: float
+    start_seconds: Seconds
+    trimmed: bool
+    padded_frames: int
+    hdr: bool
+
+
+@dataclass(frozen=True)
+class Clip:
+    frames: list[bytes]
+    facts: Facts
+    seconds: Seconds  # 0 for an image
+
+
+def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
+    """`pack` turns each resized frame into the bytes that are kept. It runs in threads, beside the decoder."""
+    room = threading.Semaphore(2 * _THREADS)
+    rendered = 0
+
+    def finish(picture: Picture, size: Size) -> bytes:
+        try:
+            return pack(
+                stretch(picture.pixels, size) if framing.max_side else cover(picture.pixels, size, picture.shown)
+            )
+        finally:
+            room.release()
+
+    def render(picture: Picture, original: Size) -> Future[bytes]:
+        nonlocal rendered
+        rendered += 1
+        size = framing.size_for(original)
+        _check_size(framing.length_for(min(rendered, framing.selection.max_frames)), size)
+        room.acquire()
+        return pool.submit(finish, picture, size)
+
+    with ThreadPoolExecutor(_THREADS) as pool, payload.open() as file:
+        head = file.read(12)
+        file.seek(0)
+        if still := is_image(head):
+            video = _read_image(file, render)
+        else:
+            video = read_video(file, replace(framing.selection, span=payload.span), render)
+    size, length = framing.size_for(video.original), framing.length_for(len(video.frames))
+    _check_size(length, size)
+    facts = Facts(
+        length,
+        *size,
+        video.fps,
+        framing.aspect_ratio or nearest_aspect(video.original),
+        *video.original,
+        video.original_fps,
+        start_seconds=video.times[0],
+        trimmed=video.trimmed,
+        padded_frames=length - len(video.frames),
+        hdr=video.hdr,
+    )
+    frames = [video.frames[index].result() for index in padded_indices(len(video.frames), length)]
+    return Clip(frames, facts, 0 if still else length / video.fps)
+
+
+def raw_bytes(pixels: Pixels) -> bytes:
+    return pixels.tobytes()
+
+
+def _read_image(file: BinaryIO, render: Callable[[Picture, Size], Future[bytes]]) -> Video[list[Future[bytes]]]:
+    if len(data := file.read(MAX_IMAGE_BYTES + 1)) > MAX_IMAGE_BYTES:
+        raise Reject("too_large", f"the image's file is over {MAX_IMAGE_BYTES >> 20} MB")
+    size = size_of(pixels := decode_image(data))
+    return Video([render(Picture(pixels, size), size)], 1.0, size, 1.0, [0.0], False, is_hdr_image(data))
+
+
+def _check_size(frames: int, size: Size) -> None:
+    if frames * size.width * size.height * 3 > MAX_CLIP_BYTES:
+        raise Reject(
+            "too_large",
+            f"{frames} frames of {size.width}×{size.height} are over {MAX_CLIP_BYTES >> 30} GB, the most in a row; "
+            "lower `max_frames` or `resolution`",
+        )

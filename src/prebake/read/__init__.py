@@ -1,4 +1,4 @@
-"""The training side: a release as a torch dataset. The names in `__all__` are prebake's public Python surface."""
+"""The training side: datasets, samplers and batch builders. `__all__` is prebake's public Python surface."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,12 +8,37 @@ from prebake.read.needs import require_torch
 
 if TYPE_CHECKING:
     from prebake.read.batches import BucketSampler, collate
+    from prebake.read.conditioned import SequencePlan, build_image_edit_batch, build_video_batch
     from prebake.read.dataset import ReleaseDataset
+    from prebake.read.loaders import Media, load_conditioning, load_media, normalize_pixels
+    from prebake.read.samples import SampleIterator
     from prebake.read.stream import ReleaseStream
 
-__all__ = ["BucketSampler", "ReleaseDataset", "ReleaseStream", "TerminalError", "TransientError", "collate"]
+__all__ = [
+    "BucketSampler",
+    "Media",
+    "ReleaseDataset",
+    "ReleaseStream",
+    "SampleIterator",
+    "SequencePlan",
+    "TerminalError",
+    "TransientError",
+    "build_image_edit_batch",
+    "build_video_batch",
+    "collate",
+    "load_conditioning",
+    "load_media",
+    "normalize_pixels",
+]
 
-_MODULES = {"BucketSampler": "batches", "collate": "batches", "ReleaseDataset": "dataset", "ReleaseStream": "stream"}
+_MODULES = {
+    **dict.fromkeys(["BucketSampler", "collate"], "batches"),
+    **dict.fromkeys(["SequencePlan", "build_image_edit_batch", "build_video_batch"], "conditioned"),
+    **dict.fromkeys(["Media", "load_conditioning", "load_media", "normalize_pixels"], "loaders"),
+    "ReleaseDataset": "dataset",
+    "ReleaseStream": "stream",
+    "SampleIterator": "samples",
+}
 
 
 def __getattr__(name: str) -> Any:

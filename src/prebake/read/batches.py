@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch.utils.data import Dataset, Sampler
 
-from prebake.read.layout import CODES
+from prebake.read.layout import CODES, FRAMES, LATENTS
 from prebake.read.ranks import find_rank
 
 POOL_BATCHES = 50  # rows for this many batches are sorted together: more pads less, and mixes less
@@ -32,10 +32,26 @@ def collate(rows: Sequence[Mapping[str, Any]], padding: Mapping[str, float] | No
             continue
         if f"{name}_lengths" in batch:
             raise ValueError(f"The rows' own {name}_lengths would be overwritten. Leave it out with `columns=`.")
-        time_axis = -1 if name.endswith(CODES) else 0
+        time_axis = _time_axis(name, values[0])
+        _check_paddable(name, values, time_axis)
         batch[name] = _pad(values, time_axis, (padding or {}).get(name, 0))
         batch[f"{name}_lengths"] = torch.tensor([value.shape[time_axis] for value in values])
     return batch
+
+
+def _time_axis(name: str, tensor: torch.Tensor) -> int:
+    if name.endswith(CODES):
+        return tensor.ndim - 1
+    return 1 if name.endswith((FRAMES, LATENTS)) and tensor.ndim == 4 else 0
+
+
+def _check_paddable(name: str, tensors: list[torch.Tensor], axis: int) -> None:
+    by_rest = {each.shape[:axis] + each.shape[axis + 1 :]: str(list(each.shape)) for each in tensors}
+    if len(by_rest) > 1:
+        raise ValueError(
+            f"The rows' {name} differ in more than their length: {', '.join(by_rest.values())}. "
+            "Keep each size in its own batches, with BucketSampler(..., groups=dataset.sizes())."
+        )
 
 
 def _pad(tensors: list[torch.Tensor], axis: int, filler: float) -> torch.Tensor:
@@ -50,7 +66,8 @@ class BucketSampler(Sampler[list[int]]):
     """A DataLoader's `batch_sampler`: rows of similar length together, and every row once in each epoch.
 
     A batch has at most `batch_size` rows and `max_frames` frames, padding included; a longer row goes alone.
-    A few batches are halved so that every rank gets the same number.
+    A few batches are halved so that every rank gets the same number. `groups` labels each row, as
+    `dataset.sizes()` does, and a batch holds one label only.
     """
 
     def __init__(
@@ -59,6 +76,7 @@ class BucketSampler(Sampler[list[int]]):
         batch_size: int | None = None,
         *,
         max_frames: int | None = None,
+        groups: ArrayLike | None = None,
         shuffle: bool = True,
         seed: int = 0,
         rank: int | None = None,
@@ -70,6 +88,7 @@ class BucketSampler(Sampler[list[int]]):
         if isinstance(lengths, Dataset) or np.ndim(lengths) != 1:
             raise ValueError("Give one length for each row, such as dataset.lengths().")
         self._lengths = np.asarray(lengths)
+        self._groups = _members(groups, len(self._lengths))
         self._batch_size = batch_size or max(len(self._lengths), 1)
         self._max_frames = max_frames
         self._shuffle, self._seed = shuffle, seed
@@ -88,7 +107,8 @@ class BucketSampler(Sampler[list[int]]):
 
     def _plan(self, epoch: int) -> list[Positions]:
         random = np.random.default_rng([self._seed, epoch])
-        batches = [batch for pool in self._pools(random) for batch in self._cut(pool)]
+        pools = [pool for group in self._groups for pool in self._pools(group, random)]
+        batches = [batch for pool in pools for batch in self._cut(pool)]
         while len(batches) % self._world_size and len(batches) < len(self._lengths):
             largest = max(range(len(batches)), key=lambda number: len(batches[number]))
             batches[largest : largest + 1] = np.array_split(batches[largest], 2)
@@ -96,12 +116,11 @@ class BucketSampler(Sampler[list[int]]):
             batches = [batches[number] for number in random.permutation(len(batches))]
         return batches[self._rank :: self._world_size]
 
-    def _pools(self, random: np.random.Generator) -> list[Positions]:
-        rows = len(self._lengths)
-        if not (self._shuffle and rows):
-            return [np.arange(rows)]
-        size = POOL_BATCHES * self._rows_that_fit(int(self._lengths.mean()))
-        return np.split(random.permutation(rows), range(size, rows, size))
+    def _pools(self, group: Positions, random: np.random.Generator) -> list[Positions]:
+        if not (self._shuffle and len(group)):
+            return [group]
+        size = POOL_BATCHES * self._rows_that_fit(int(self._lengths[group].mean()))
+        return np.split(random.permutation(group), range(size, len(group), size))
 
     def _cut(self, pool: Positions) -> Iterator[Positions]:
         pool = pool[np.argsort(self._lengths[pool], kind="stable")[::-1]]
@@ -114,3 +133,12 @@ class BucketSampler(Sampler[list[int]]):
         if self._max_frames is None:
             return self._batch_size
         return min(self._batch_size, max(self._max_frames // max(longest, 1), 1))
+
+
+def _members(groups: ArrayLike | None, rows: int) -> list[Positions]:
+    if groups is None:
+        return [np.arange(rows)]
+    if np.shape(groups)[:1] != (rows,):
+        raise ValueError("Give one group for each row, such as dataset.sizes().")
+    _, labels, counts = np.unique(np.asarray(groups), axis=0, return_inverse=True, return_counts=True)
+    return np.split(np.argsort(labels.ravel(), kind="stable"), np.cumsum(counts)[:-1])

@@ -10,8 +10,8 @@ from torch.utils.data import Dataset
 
 from prebake.errors import TerminalError
 from prebake.read.ids import IdIndex
-from prebake.read.layout import layout_of, select
-from prebake.read.lengths import read_lengths
+from prebake.read.layout import Frames, layout_of, select
+from prebake.read.lengths import read_lengths, read_sizes
 from prebake.read.parts import Parts
 from prebake.read.pinned import Location, pin
 from prebake.read.rows import Row, Rows
@@ -57,12 +57,19 @@ class ReleaseDataset(Dataset[Row]):
 
     def lengths(self, name: str | None = None) -> NDArray[np.int32]:
         """Each row's frames in the tensor `name`, which can be left out if one feature gives all the tensors."""
+        return read_lengths(self._parts, self._tensor(name, "lengths"))
+
+    def sizes(self, name: str | None = None) -> NDArray[np.int32]:
+        """[rows, 2]: the height and width of each row's frames or latents. `name` is as for `lengths`."""
+        return read_sizes(self._parts, self._tensor(name, "sizes"))
+
+    def _tensor(self, name: str | None, method: str) -> Frames:
         tensors = self._rows.tensors
         if name is None and len({entry.feature for entry in tensors.values()}) == 1:
             name = min(tensors, key=lambda name: tensors[name].frame_size)
         if name not in tensors:
-            raise TerminalError(f"Give lengths() one of the dataset's tensors: {', '.join(tensors) or 'it has none'}.")
-        return read_lengths(self._parts, tensors[name])
+            raise TerminalError(f"Give {method}() one of the dataset's tensors: {', '.join(tensors) or 'it has none'}.")
+        return tensors[name]
 
     def _position(self, key: SupportsIndex | str) -> int:
         if isinstance(key, str):

@@ -15,7 +15,7 @@ from prebake.options import suggest
 from prebake.read.layout import Frames, layout_of
 from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
-from prebake.read.rows import Row, Rows
+from prebake.read.rows import Row, Rows, tensor_bytes
 from prebake.store import atomic
 from prebake.store.formats import Document
 from prebake.store.release import FeatureRecord, Release
@@ -130,7 +130,7 @@ def _write_split(
     held = 0
     for number, item in enumerate(_items(parts, release, feature), 1):
         shard.append(item)
-        held += sum(value.nbytes for value in item.values() if isinstance(value, torch.Tensor))
+        held += tensor_bytes(item)
         if held >= shard_bytes or number == parts.rows:
             name = f"shard_{len(sizes):05d}.pt"
             sizes[name] = _save(shard, folder / name)

@@ -10,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from prebake.errors import TerminalError
+from prebake.errors import Reject, TerminalError
 from prebake.options import suggest
+from prebake.store.media_columns import IMAGES
 from prebake.store.release import FeatureRecord, Release
 
 CODES = "codes"
+FRAMES, LATENTS = "frames", "latents"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Frames:
         arrays = [self._view(table[column][row].values) for column in self.columns]
         return np.stack(arrays) if self.stacked else arrays[0].copy()
 
+    def shaped(self, numbers: NDArray[Any], table: pa.Table, row: int) -> NDArray[Any]:
+        """The value, from its first column's flat numbers. `table` holds its other columns."""
+        return numbers.reshape(-1, *self.frame_shape)
+
     @property
     def frame_size(self) -> int:
         return math.prod(self.frame_shape)
@@ -52,6 +58,46 @@ class Frames:
             frames = frames.flatten()
         numbers: NDArray[Any] = frames.to_numpy()
         return numbers.reshape(-1, *self.frame_shape)
+
+
+@dataclass(frozen=True)
+class Latents(Frames):
+    """A column of flat numbers and a column of their shape, as [C, T, H, W]."""
+
+    def value(self, table: pa.Table, row: int) -> NDArray[Any]:
+        return self.shaped(table[self.columns[0]][row].values.to_numpy().copy(), table, row)
+
+    def shaped(self, numbers: NDArray[Any], table: pa.Table, row: int) -> NDArray[Any]:
+        return numbers.reshape(table[self.columns[1]][row].as_py())
+
+
+@dataclass(frozen=True)
+class Images(Frames):
+    """A column of encoded images, as uint8 [3, T, H, W]."""
+
+    size_columns: tuple[str, ...] = ()  # height and width
+
+    def value(self, table: pa.Table, row: int) -> NDArray[Any]:
+        files = self.files(table, row)
+        first = self.decode(files[0])
+        frames = np.empty((3, len(files), *first.shape[1:]), np.uint8)
+        for number, file in enumerate(files):
+            frames[:, number] = self.decode(file) if number else first
+        return frames
+
+    def files(self, table: pa.Table, row: int) -> pa.Array:
+        return table[self.columns[0]][row].values.field("bytes")
+
+    def decode(self, file: pa.BinaryScalar) -> NDArray[np.uint8]:
+        """[3, H, W]"""
+        from prebake.media.image import decode_image  # readers of audio features need no Pillow
+
+        try:
+            return decode_image(file.as_py()).transpose(2, 0, 1)
+        except Reject as reject:
+            raise TerminalError(
+                f"The release's {self.columns[0]} cannot be read: {reject.detail}. Check it with `prebake verify`."
+            ) from None
 
 
 Layout = dict[str, Plain | Frames]
@@ -83,7 +129,7 @@ def select(layout: Layout, names: Sequence[str] | None) -> Layout:
 
 
 def stored_columns(layout: Layout) -> list[str]:
-    return [column for entry in layout.values() for column in entry.columns]
+    return list(dict.fromkeys(column for entry in layout.values() for column in entry.columns))
 
 
 def _feature_layout(feature: FeatureRecord, schema: pa.Schema) -> Layout:
@@ -96,10 +142,19 @@ def _feature_layout(feature: FeatureRecord, schema: pa.Schema) -> Layout:
     )
     if layers:
         layout[feature.prefix + CODES] = Frames(layers, feature.name, (), pa.int32(), length, stacked=True)
-    for column in (column for column in feature.columns if column not in layers):
-        frame = _frame_of(schema.field(column).type)
-        layout[column] = Frames((column,), feature.name, *frame) if frame else Plain((column,))
-    return layout
+    return layout | {name: _entry(feature, schema.field(name)) for name in feature.columns if name not in layers}
+
+
+def _entry(feature: FeatureRecord, column: pa.Field) -> Plain | Frames:
+    name = column.name
+    own = {each.removeprefix(feature.prefix): each for each in feature.columns}
+    if column.type == IMAGES:
+        sides = tuple(own[side] for side in ("height", "width") if side in own)
+        return Images((name,), feature.name, (), pa.uint8(), own.get("num_frames"), size_columns=sides)
+    if (shape := own.get("latent_shape")) and name == own.get(LATENTS):
+        return Latents((name, shape), feature.name, (), pa.float16())
+    frame = None if name == shape else _frame_of(column.type)
+    return Frames((name,), feature.name, *frame) if frame else Plain((name,))
 
 
 def _frame_of(kind: pa.DataType) -> tuple[tuple[int, ...], pa.DataType] | None:

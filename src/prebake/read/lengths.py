@@ -1,4 +1,4 @@
-"""Each row's count of frames, found without reading its tensors."""
+"""Each row's count of frames and their size, found without reading its tensors."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -7,18 +7,44 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prebake.read.layout import Frames
+from prebake.errors import TerminalError
+from prebake.read.layout import Frames, Images, Latents
 from prebake.read.parts import Parts
 
 
 def read_lengths(parts: Parts, tensor: Frames) -> NDArray[np.int32]:
+    if isinstance(tensor, Latents):
+        return _latent_shapes(parts, tensor)[:, 1]
+    if tensor.length_column:
+        return _read_column(parts, tensor.length_column)
     lengths = np.empty(parts.rows, np.int32)
     for number, (start, stop) in enumerate(pairwise(parts.starts)):
-        if column := tensor.length_column:
-            lengths[start:stop] = parts.read(range(start, stop), [column])[column].to_numpy()
-        else:
-            lengths[start:stop] = list(_from_footer(parts, number, tensor))
+        lengths[start:stop] = list(_from_footer(parts, number, tensor))
     return lengths
+
+
+def read_sizes(parts: Parts, tensor: Frames) -> NDArray[np.int32]:
+    """[rows, 2]: height and width."""
+    if isinstance(tensor, Latents):
+        return _latent_shapes(parts, tensor)[:, 2:]
+    if not (isinstance(tensor, Images) and tensor.size_columns):
+        raise TerminalError(
+            f"The rows of {tensor.feature} state no height and width. Use sizes() on frames or latents."
+        )
+    return np.stack([_read_column(parts, column) for column in tensor.size_columns], axis=1)
+
+
+def _latent_shapes(parts: Parts, latents: Latents) -> NDArray[np.int32]:
+    return _read_column(parts, latents.columns[1], width=4).reshape(-1, 4)
+
+
+def _read_column(parts: Parts, column: str, width: int = 1) -> NDArray[np.int32]:
+    """Flat. With a `width`, each row holds a list of that many numbers."""
+    numbers = np.empty(parts.rows * width, np.int32)
+    for start, stop in pairwise(parts.starts):
+        values = parts.read(range(start, stop), [column])[column]
+        numbers[start * width : stop * width] = (pc.list_flatten(values) if width > 1 else values).to_numpy()
+    return numbers
 
 
 def _from_footer(parts: Parts, number: int, tensor: Frames) -> Iterator[int]:

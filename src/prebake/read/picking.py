@@ -43,14 +43,14 @@ def _restarts(dataset: Any) -> bool:
     return isinstance(dataset, IterableDataset) or (isinstance(dataset, Iterable) and not isinstance(dataset, Iterator))
 
 
-def _restart(stream: Any) -> Iterator[Any]:
+def _restart(stream: Any) -> Any:
     """From the inner dataset, if there is one: a wrapper may shuffle, shard or batch it."""
-    inner = getattr(stream, "dataset", None)
+    inner: Any = getattr(stream, "dataset", None)
     if is_stream(inner):
-        return iter(inner if _restarts(inner) else stream)
-    if isinstance(inner, Sized) and not isinstance(inner, str | Mapping):
+        return inner if _restarts(inner) else stream
+    if hasattr(inner, "__len__") and not isinstance(inner, str | Mapping):
         return (inner[position] for position in range(len(inner)))
-    return iter(stream)
+    return stream
 
 
 def _checked_id(dataset: Any, sample_id: SupportsIndex | str) -> SampleId:

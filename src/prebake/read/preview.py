@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from prebake.console import count, duration
 from prebake.errors import TerminalError
 from prebake.read.ids import IdIndex
-from prebake.read.layout import layout_of, stored_columns
+from prebake.read.layout import Frames, Images, Plain, layout_of, stored_columns
 from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
 
@@ -49,7 +50,7 @@ def _summary(pinned: Pinned) -> Iterator[str]:
     reasons = ", ".join(f"{reason} {number:,}" for reason, number in release.reject_reasons.items())
     seconds = sum(source.seconds for source in release.sources)
     yield f"{release.recipe}: {'preview' if release.preview else 'release'} {release.id}, built {release.created}"
-    yield f"{count(release.rows, 'row')} ({splits}), {duration(seconds)} of media"
+    yield f"{count(release.rows, 'row')} ({splits})" + (f", {duration(seconds)} of media" if seconds else "")
     yield f"{release.samples - release.rows:,} rejected" + (f" ({reasons})" if reasons else "")
     for feature in release.features:
         yield ""
@@ -61,7 +62,16 @@ def _summary(pinned: Pinned) -> Iterator[str]:
 def _row(pinned: Pinned, parts: Parts, position: int) -> Iterator[str]:
     layout = layout_of(pinned.release, parts.schema())
     table = parts.read(range(position, position + 1), stored_columns(layout))
-    return _aligned({name: entry.value(table, 0) for name, entry in layout.items()})
+    return _aligned({name: _glimpse(entry, table) for name, entry in layout.items()})
+
+
+def _glimpse(entry: Plain | Frames, table: pa.Table) -> Any:
+    """The value of the table's one row. Of images, only the first is decoded."""
+    if not isinstance(entry, Images):
+        return entry.value(table, 0)
+    files = entry.files(table, 0)
+    first = entry.decode(files[0])
+    return np.broadcast_to(first[:, None], (3, len(files), *first.shape[1:]))
 
 
 def _aligned(values: dict[str, Any]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Rows as training code gets them: dictionaries of plain values, and tensors that own their memory."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -30,21 +31,24 @@ class Rows:
             self._last_group = group, table
         return _make_row(self.layout, table, position - group.start)
 
-    def of(self, run: range) -> list[Row]:
-        """Consecutive rows of one part."""
+    def of(self, run: range) -> Iterator[Row]:
+        """Consecutive rows of one part, each made when it is asked for: decoded images can be far larger."""
         if self._halves:
-            return [self.at(position) for position in run]
+            return map(self.at, run)
         table = self.parts.read(run, stored_columns(self.layout))
-        return [_make_row(self.layout, table, number) for number in range(len(run))]
+        return (_make_row(self.layout, table, number) for number in range(len(run)))
 
     def _lone_row(self, position: int) -> Row:
-        quick = {
-            name: torch.from_numpy(numbers.reshape(-1, *self.tensors[name].frame_shape))
-            for name, numbers in self.parts.halves(position, self._halves).items()
-        }
-        others = {name: entry for name, entry in self.layout.items() if name not in quick}
-        row = quick | _make_row(others, self.parts.read(range(position, position + 1), stored_columns(others)), 0)
+        quick = self.parts.halves(position, self._halves)
+        rest = [column for column in stored_columns(self.layout) if column not in quick]
+        table = self.parts.read(range(position, position + 1), rest)
+        row = _make_row({name: entry for name, entry in self.layout.items() if name not in quick}, table, 0)
+        row |= {name: torch.from_numpy(self.tensors[name].shaped(flat, table, 0)) for name, flat in quick.items()}
         return {name: row[name] for name in self.layout}
+
+
+def tensor_bytes(row: Row) -> int:
+    return sum(value.nbytes for value in row.values() if isinstance(value, torch.Tensor))
 
 
 def _make_row(layout: Layout, table: pa.Table, number: int) -> Row:

@@ -85,10 +85,10 @@ class SampleIterator:
 
     def _infer_resolution(self, name: str, item: Item) -> str | None:
         pixels = item.get("frames" if self._of_release and "frames" in item else "video")
-        if len(shape := getattr(pixels, "shape", ())) >= 2:
-            height, width = shape[-2:]
-        elif self._of_release and "latents" in item and {"height", "width"} <= item.keys():
-            height, width = item["height"], item["width"]
+        if pixels is not None and getattr(pixels, "ndim", 0) >= 2:
+            height, width = pixels.shape[-2:]
+        elif self._of_release and (encoded := item.get("latent_input")):
+            height, width = encoded["height"], encoded["width"]
         else:
             return None
         try:

@@ -12,11 +12,12 @@ from prebake.read.layout import layout_of, select
 from prebake.read.parts import Parts
 from prebake.read.pinned import Location, pin
 from prebake.read.ranks import find_rank, share
-from prebake.read.rows import Row, Rows
+from prebake.read.rows import Row, Rows, tensor_bytes
 
 RUN_BYTES = 4 << 20
 RUN_ROWS = 512
 RUNS_MIXED = 16  # held at once, and shuffled together
+MIXED_BYTES = 512 << 20  # unless their tensors pass this, as video does
 FEWEST_RUNS = 64  # so that a small split also mixes well
 
 
@@ -70,11 +71,9 @@ class ReleaseStream(IterableDataset[Row]):
     def _stream(self, turns: range, epoch: int) -> Iterator[Row]:
         runs = self._runs(turns, epoch)
         random = np.random.default_rng([self._seed, epoch, turns.start + 1])
-        while mixed := list(islice(runs, RUNS_MIXED if self._shuffle else 1)):
-            rows = [row for run in mixed for row in self._rows.of(run)]
-            rows = [rows[number] for number in random.permutation(len(rows))] if self._shuffle else rows[::-1]
-            while rows:
-                yield rows.pop()  # so that a row is freed once it is used
+        while mixed := list(islice(runs, RUNS_MIXED)):
+            rows = (row for run in mixed for row in self._rows.of(run))
+            yield from _shuffled(rows, random) if self._shuffle else rows
 
     def _runs(self, turns: range, epoch: int) -> Iterator[range]:
         """The positions that fall on some turns. Every process works out the same order, and takes its own piece."""
@@ -86,3 +85,17 @@ class ReleaseStream(IterableDataset[Row]):
             if own := run[max(turns.start - passed, 0) : max(turns.stop - passed, 0)]:
                 yield own
             passed += len(run)
+
+
+def _shuffled(rows: Iterator[Row], random: np.random.Generator) -> Iterator[Row]:
+    while held := list(_until_full(rows)):
+        held = [held[number] for number in random.permutation(len(held))]
+        while held:
+            yield held.pop()  # so that a row is freed once it is used
+
+
+def _until_full(rows: Iterator[Row]) -> Iterator[Row]:
+    room = MIXED_BYTES
+    while room > 0 and (row := next(rows, None)):
+        room -= tensor_bytes(row)
+        yield row

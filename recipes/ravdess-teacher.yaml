@@ -13,4 +13,4 @@ features:
   - kind: teacher_states
     model: emotion2vec/emotion2vec_plus_base
 publish:
-  - path: out/ravdess-teacher
+  - path: ../out/ravdess-teacher

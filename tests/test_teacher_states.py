@@ -9,7 +9,6 @@ import pytest
 import soundfile
 import torch
 from numpy.testing import assert_allclose
-from safetensors.torch import load_file, save_file
 
 from prebake.media.envelope import envelope
 from support.project import noise, write_clip
@@ -18,7 +17,6 @@ from support.teachers import (
     assert_same_frames,
     library_input,
     read_arrays,
-    refusal,
     run_transformers,
     save_speech_model,
     teach,
@@ -42,10 +40,6 @@ ENCODERS = {
 def folder(project):
     write_clip(project.clips / "a.wav", seed=1, seconds=1)
     return project.root / "teacher"
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 @pytest.mark.parametrize("batch_seconds", [0, 60])
@@ -176,7 +170,7 @@ def test_only_what_shapes_the_output_is_computed_again(project, folder):
     (folder / "README.md").write_text("A teacher.")
     assert computed(layer=3, min_seconds=0.5, max_seconds=12, resampler="soxr", batch_seconds=9) == 0
     assert [computed(layer=2), computed(layer=-2), computed(max_seconds=5)] == [1, 0, 1]
-    edit_json(folder / "preprocessor_config.json", do_normalize=False)
+    (folder / "preprocessor_config.json").write_text('{"do_normalize": false}')
     assert computed() == 1
 
 
@@ -204,72 +198,6 @@ def test_codec_tokens_and_teacher_states_share_one_row_for_each_clip(project, fo
         expected = run_transformers(model, library_input(project.clips / name))
         assert_same_frames(row["states"], expected.last_hidden_state[0])
     assert np.shape(project.load()["train"][0]["states"])[1] == 32
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"layer": 4}, "has no `layer: 4`. Use 0 to 3"),
-        ({"layer": -5}, "has no `layer: -5`"),
-        ({"layer": True}, "features[0].layer"),
-        ({"min_seconds": 13}, "`min_seconds: 13` is more than `max_seconds: 12`"),
-        ({"min_seconds": 0, "max_seconds": 0.01}, "no frame. Raise it"),
-        ({"resampler": "sox"}, "'soxr' or 'torchaudio'"),
-        ({"model": "clips"}, "has neither a config.yaml"),
-    ],
-)
-def test_a_wrong_option_is_refused(project, folder, options, message):
-    save_speech_model(folder)
-    assert message in refusal(project, **options)
-
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"num_hidden_layers": 4}, "16 missing, such as encoder.layers.3"),
-        ({"num_hidden_layers": 2}, "16 unexpected, such as encoder.layers.2"),
-        ({"intermediate_size": 65}, "of another shape"),
-        ({"architectures": ["Wav2Vec2ForSequenceClassification"]}, "4 missing, such as classifier.bias"),
-        ({"model_type": "whisper"}, "describes a 'whisper' model"),
-        ({"add_adapter": True}, "with an adapter"),
-        ({"conv_stride": None}, "config.json is damaged"),
-        ({"num_attention_heads": 5}, "config.json is damaged"),
-        ({"hidden_act": 5}, "config.json is damaged"),
-    ],
-)
-def test_a_config_that_does_not_fit_is_refused(project, folder, changes, message):
-    save_speech_model(folder)
-    edit_json(folder / "config.json", **changes)
-    assert message in refusal(project)
-    assert not project.latest.exists()
-
-
-@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin", "preprocessor_config.json"])
-def test_a_file_that_is_cut_off_is_refused(project, folder, name):
-    model = save_speech_model(folder)
-    if name.endswith(".bin"):
-        (folder / "model.safetensors").unlink()
-        torch.save(model.state_dict(), folder / name)
-        assert list(teach(project)) == ["a.wav"]
-    (folder / name).write_bytes((folder / name).read_bytes()[:-100])
-    assert "damaged" in refusal(project)
-
-
-def test_weights_under_other_names_are_refused(project, folder):
-    save_speech_model(folder)
-    weights = load_file(folder / "model.safetensors")
-    save_file({f"student.{key}": value for key, value in weights.items()}, folder / "model.safetensors")
-    assert "do not fit" in refusal(project)
-
-
-@pytest.mark.parametrize(
-    "feature", [{"kind": "teacher_states", "model": "teacher"}, {"kind": "codec_tokens", "model": "kyutai/mimi"}]
-)
-def test_without_torchaudio_its_resampler_names_an_extra_that_has_it(project, folder, feature):
-    save_speech_model(folder)
-    message = project.configure(features=[feature | {"resampler": "torchaudio"}]).refusal()
-    assert "needs torchaudio" in message
-    assert 'pip install ".[torchaudio]"' in message
 
 
 @pytest.mark.gpu

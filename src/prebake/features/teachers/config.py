@@ -78,9 +78,10 @@ def read_teacher_config(model: ModelFiles | None) -> TeacherConfig:
 
 @contextmanager
 def reading_config(path: Path, *format_errors: type[Exception]) -> Iterator[None]:
+    errors: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError, AttributeError, AssertionError)
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError, AssertionError, *format_errors) as error:
+    except errors + format_errors as error:
         cause = str(error).partition("\n")[0]
         raise TerminalError(
             f"{path} is damaged, or is not a teacher's ({type(error).__name__}: {cause}). "

@@ -11,9 +11,10 @@ from prebake.errors import TerminalError
 
 @contextmanager
 def reading_weights(path: Path, *format_errors: type[Exception]) -> Iterator[None]:
+    errors: tuple[type[Exception], ...] = (pickle.UnpicklingError, EOFError, LookupError, RuntimeError, OSError)
     try:
         yield
-    except (pickle.UnpicklingError, EOFError, LookupError, RuntimeError, OSError, *format_errors) as error:
+    except errors + format_errors as error:
         # torch answers a cut-off archive by seeking to before its start.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise

@@ -77,6 +77,8 @@ def test_each_clip_is_padded_as_if_it_were_alone(lengths, left, right, data):
 def test_torch_s_out_of_memory_asks_for_a_smaller_batch():
     with pytest.raises(MemoryError), device.inference():
         raise torch.OutOfMemoryError("CUDA out of memory")
+    with pytest.raises(MemoryError), device.inference():
+        torch.empty(1 << 55)
 
 
 @pytest.mark.parametrize(("wanted", "chosen"), [("auto", "cuda"), ("cuda", "cuda"), ("cpu", "cpu")])

@@ -80,7 +80,10 @@ def test_sigterm_commits_what_is_done_and_is_no_success(project, held):
 
 
 def test_a_worker_python_does_not_outlive_a_killed_run(project, held, monkeypatch):
-    monkeypatch.setenv("PREBAKE_WORKER_PYTHON", sys.executable)
+    wrapper = project.root / "python"
+    wrapper.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PREBAKE_WORKER_PYTHON", str(wrapper))
     with project.start() as process:
         worker = held()
         process.kill()
@@ -175,3 +178,20 @@ def test_a_cut_off_segment_is_computed_again(project):
     Path(segment).write_bytes(segment.read_bytes()[:100])
     summary = project.run()
     assert (summary["computed"], summary["changed"]) == (3, False)
+
+
+@pytest.mark.parametrize("lost", ["release", "part-keys", "."])
+def test_a_run_does_without_the_last_run_s_files(project, lost):
+    project.configure(publish=[]).add_clips(3)
+    shutil.rmtree(Path(project.run()["run"], lost))
+    summary = project.run()
+    assert (summary["rows"], summary["computed"]) == (3, 0)
+
+
+def test_a_damaged_run_file_is_named(project):
+    project.add_clips(1)
+    run = project.stage("download", project.recipe)["run"]
+    Path(run, "shards", "0000.parquet").write_text("PAR1")
+    result = invoke("precompute", run)
+    assert result.exit_code == 65
+    assert "0000.parquet is damaged or gone. Start a new run" in result.stderr

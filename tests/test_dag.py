@@ -68,6 +68,7 @@ def test_each_recipe_is_a_dag_and_a_broken_one_is_an_error_of_its_own(tmp_path):
     (recipes / "a copy.yaml").write_text(demo)
     (recipes / "nightly.yml").write_text(demo.replace("name: demo", 'name: nightly\nschedule: "0 2 * * *"'))
     (recipes / "cron.yaml").write_text(demo.replace("name: demo", "name: cron\nschedule: nightly"))
+    (recipes / "odd.yaml").write_text("name: !!bool odd")
     (recipes / "typo.yaml").write_text(demo.replace("sources", "sorces"))
     settings = {"AIRFLOW_HOME": str(tmp_path / "home"), "PREBAKE_RECIPES": str(recipes)}
     output = subprocess.check_output([sys.executable, "-c", PARSE, ROOT / "dags"], env=os.environ | settings)
@@ -80,6 +81,7 @@ def test_each_recipe_is_a_dag_and_a_broken_one_is_an_error_of_its_own(tmp_path):
     }
     [(file, error)] = parsed["errors"].items()
     assert file.endswith("broken_recipes.py")
+    assert "odd.yaml" in error
     assert "typo.yaml: unknown key 'sorces'" in error
     assert "cron.yaml: schedule: 'nightly' is not a cron expression" in error
     assert "a copy.yaml: name: demo.yaml is called 'demo' too" in error

@@ -141,11 +141,15 @@ def test_images_do_not_run_as_root(engine, family):
 def test_files_belong_to_the_calling_user_who_has_no_name_in_the_image(engine, project):
     project.clips.mkdir()
     shutil.copy(DEMO_CLIPS[0], project.clips)
-    project.configure(features=[{"kind": "codec_tokens", "model": "kyutai/mimi"}])
+    (project.root / "disk").mkdir()
+    (project.root / "disk").chmod(0o777)
+    project.workspace.symlink_to("disk")
+    project.configure(features=[{"kind": "codec_tokens", "model": "kyutai/mimi"}], publish=[{"path": "~/out"}])
     # Only root can pose as another user; anyone else is the calling user already.
     uid = os.getuid() or 4321
     pose = f"import os, runpy; os.getuid = lambda: {uid}; os.umask(0); runpy.run_module('prebake_airflow')"
-    subprocess.run([AIRFLOW_PYTHON, "-c", pose, project.recipe], env=os.environ | SETTINGS, check=True)
+    environment = os.environ | SETTINGS | {"HOME": str(project.root)}
+    subprocess.run([AIRFLOW_PYTHON, "-c", pose, project.recipe], env=environment, check=True)
     written = [*(project.root / "out").rglob("*"), *project.workspace.glob("cache/**/*")]
     assert len(project.rows()) == 1
     assert {path.lstat().st_uid for path in written} == {uid}

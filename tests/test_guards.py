@@ -103,3 +103,13 @@ def test_a_missing_extra_gives_the_install_command_before_any_compute(project, m
     message = project.configure(features=[{"kind": "loudness"}, {"kind": "codec_tokens", "model": "mimi"}]).refusal()
     assert 'pip install ".[transformers]"' in message
     assert not (project.workspace / "cache").exists()
+
+
+def test_a_duplicate_outlives_the_copy_that_was_planned(project):
+    [first] = project.add_clips(1)
+    (project.clips / "copy.wav").write_bytes(first.read_bytes())
+    run = project.stage("download", project.recipe)["run"]
+    first.unlink()
+    for stage in ("precompute", "merge", "publish"):
+        project.stage(stage, run)
+    assert "clips/copy.wav" in project.rows()

@@ -40,6 +40,12 @@ def test_a_push_upstream_changes_nothing_until_the_user_moves_the_pin(baked, hub
     assert baked.run()["changed"] is False
 
 
+def test_a_preview_moves_no_pin(baked, hub):
+    hub.seed(MODEL, {"weights.bin": b"second"}, kind="model")
+    assert baked.run("--limit", 1, "--update-models")["computed"] == 1
+    assert baked.run()["changed"] is False
+
+
 def test_the_pin_outlives_the_workspace(baked, hub):
     first = pinned(baked)
     hub.seed(MODEL, {"weights.bin": b"second"}, kind="model")

@@ -1,7 +1,9 @@
 """Releases in a folder: their parts, card, order and checks."""
 
 import json
+import os
 import shutil
+import time
 
 import pytest
 import yaml
@@ -140,9 +142,9 @@ def test_a_newer_format_is_refused(project, file):
     assert "has format version 2, and this prebake knows up to 1. Upgrade prebake" in project.refusal()
 
 
-def flip_a_byte(path):
+def flip_a_byte(path, position=50):
     data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
+    data[position] ^= 1
     path.write_bytes(data)
 
 
@@ -171,9 +173,33 @@ def test_a_damaged_part_once_deleted_is_rebuilt_from_the_cache(project):
     project.add_clips(3)
     project.run()
     rows, [part] = project.rows(), project.latest.glob("data/*")
+    time.sleep(0.02)  # past the file system's clock tick
     flip_a_byte(part)  # and so the workspace's link to the same bytes
     part.unlink()
     summary = project.run()
     assert (summary["computed"], summary["changed"]) == (0, True)
     assert invoke("verify", project.latest).exit_code == 0
     assert project.rows() == rows
+
+
+def test_a_part_that_was_written_to_is_not_carried_into_the_next_release(project):
+    project.add_clips(3)
+    project.run()
+    time.sleep(0.02)  # past the file system's clock tick
+    flip_a_byte(next(project.latest.glob("data/*")))
+    project.add_clips(1, start=3)
+    project.run()
+    assert invoke("verify", project.latest).exit_code == 0
+
+
+@pytest.mark.parametrize("in_footer", [False, True])
+def test_bit_rot_that_the_workspace_shares_is_never_published_again(project, in_footer):
+    project.add_clips(3)
+    project.run()
+    [part] = project.latest.glob("data/*")
+    flip_a_byte(part, -50 if in_footer else 50)
+    os.utime(part, ns=(0, 0))
+    part.unlink()
+    assert in_footer or "Start a new run" in project.refusal()
+    assert project.run()["computed"] == 0
+    assert invoke("verify", project.latest).exit_code == 0

@@ -27,6 +27,8 @@ def read_catalogue(default_folder: Path) -> Catalogue:
                 loaded[path] = load_scheduled_recipe(path)
             except TerminalError as error:
                 errors.append(str(error))
+            except Exception as error:  # noqa: BLE001 - whatever one recipe does, the other DAGs stay
+                errors.append(f"{path} cannot be loaded: {error!r}")
     # A copy that still has the original's `name` must not take over its DAG.
     owners: dict[str, Path] = {}
     for path in sorted(loaded, key=lambda path: (path.stem != loaded[path].name, len(path.stem))):

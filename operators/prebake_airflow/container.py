@@ -42,10 +42,13 @@ def _link_targets(folder: Path) -> Iterator[Path]:
 
 def environment(job: Job) -> dict[str, str]:
     """Kept out of Airflow's database and logs, because it holds the token."""
-    names = (*_NETWORK_VARIABLES, *_PROXY_VARIABLES) if job.online else ()
-    inherited = {name: os.environ[name] for name in names if name in os.environ}
-    # In the workspace, a download outlives the container and can be resumed.
-    return {"HF_HUB_CACHE": str(job.workspace / "downloads"), **inherited, **hub_access(job)}
+    inherited = {name: os.environ[name] for name in (*_NETWORK_VARIABLES, *_PROXY_VARIABLES) if name in os.environ}
+    online = {
+        "HOME": str(Path.home()),  # so that `~` in a recipe means what it does here; it is not mounted
+        "HF_HOME": "/tmp/huggingface",
+        "HF_HUB_CACHE": str(job.workspace / "downloads"),  # where a download outlives its container
+    }
+    return (online | inherited if job.online else {}) | hub_access(job)
 
 
 def calling_user() -> str:

@@ -32,8 +32,10 @@ class DownloadOperator(StageOperator):
             online=True,
         )
 
-    def execute(self, context: Context) -> list[int]:
-        result = super().execute(context)
+    def finish(self, result: dict[str, Any], context: Context) -> list[int]:
+        run, recipe = open_run(Path(result["run"]))
+        for position in {shard.feature for shard in run.plan.shards}:  # now, before any shard computes
+            self.require_image(_image(run, recipe, position))
         context["ti"].xcom_push("run", result["run"])
         return list(result["shards"])
 
@@ -45,12 +47,11 @@ class PrecomputeOperator(StageOperator):
 
     def job(self, context: Context) -> Job:
         run, recipe = _planned_run(context)
-        position = run.plan.shards[self.shard].feature
         return Job(
             ["precompute", str(run.folder), f"--shard={self.shard}"],
             Workspace.of(run).root,
             reads=[*_sources(recipe), *_models(recipe)],
-            image=recipe.features[position].image or settings.image(run.plan.features[position].family),
+            image=_image(run, recipe, run.plan.shards[self.shard].feature),
             device=recipe.device,
         )
 
@@ -70,6 +71,10 @@ class PublishOperator(StageOperator):
 
 def _planned_run(context: Context) -> tuple[Run, Recipe]:
     return open_run(Path(context["ti"].xcom_pull("download", key="run")))
+
+
+def _image(run: Run, recipe: Recipe, feature: int) -> str:
+    return recipe.features[feature].image or settings.image(run.plan.features[feature].family)
 
 
 def _sources(recipe: Recipe) -> list[Path]:

@@ -1,8 +1,10 @@
 """The operator that every stage shares: it runs a job, and turns its exit status into Airflow's terms."""
 
+import os
 import re
 import subprocess
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +39,19 @@ class StageOperator(DockerOperator):
     def job(self, context: Context) -> Job:
         raise NotImplementedError
 
+    def finish(self, result: dict[str, Any], context: Context) -> Any:
+        """The task's XCom, from what the stage printed."""
+        return result
+
     def execute(self, context: Context) -> Any:
         try:
             job = self.job(context)
             if settings.runner() == "docker":
-                return read_outcome(*self._run_container(job, context))
-            self._process = start_process(job, self.terminal)
-            return read_outcome(*follow_process(self._process, self.log))
+                status, lines = self._run_container(job, context)
+            else:
+                self._process = start_process(job, self.terminal)
+                status, lines = follow_process(self._process, self.log)
+            return self.finish(read_outcome(status, lines), context)
         except TerminalError as error:
             raise AirflowFailException(str(error)) from None  # which Airflow does not retry
 
@@ -56,10 +64,14 @@ class StageOperator(DockerOperator):
                 self.cli.stop(self.container["Id"], timeout=3)
             self._remove_containers()
 
+    def require_image(self, image: str) -> None:
+        # A name with no owner has no registry to be pulled from.
+        if settings.runner() == "docker" and "/" not in image and not self.cli.images(name=image):
+            raise TerminalError(f"The Docker engine has no image {image}. Build it with `make images`.")
+
     def _run_container(self, job: Job, context: Context) -> tuple[int, list[str]]:
         self._configure(job, context)
-        if "/" not in self.image and not self.cli.images(name=self.image):  # no registry to pull it from
-            raise TerminalError(f"The Docker engine has no image {self.image}. Build it with `make images`.")
+        self.require_image(self.image)
         try:
             return self._attempt(context)
         except APIError as error:
@@ -87,6 +99,8 @@ class StageOperator(DockerOperator):
         self.command = job.arguments
         self.mounts = container.mounts(job)
         self.user = container.calling_user()
+        # A corpus may be readable by a group alone, and DockerOperator has no argument for groups.
+        self.cli.create_host_config = partial(self.cli.create_host_config, group_add=os.getgroups())
         self.network_mode = settings.network() if job.online else "none"
         self.device_requests = None if job.device == "cpu" else [container.GPU]
         self._private_environment = container.environment(job)

@@ -8,6 +8,8 @@ from prebake.errors import TerminalError
 
 # Accents come one or two at a time. A longer run is another script's encoding, or UTF-8 with a damaged byte.
 _NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}|(?:[\x81-\x9f\xb0-\xff][\x80-\xff]){3}")
+# The accents of Mac Roman and of Windows-1250 come out as signs or capitals in the middle of a word.
+_MISPLACED = re.compile(rb"[a-z]\x8e|[a-z\xe0-\xff][\x86-\x8a\x8c\x9f\xb3\xb9\xbe\xbf][a-z\xe0-\xff]")
 
 
 def decode_text(data: bytes, path: Path | str) -> str:
@@ -52,7 +54,7 @@ def _as_windows_1252(data: bytes) -> str:
     as_utf8 = data.decode("utf-8", "replace")
     damaged = as_utf8.count("\ufffd")
     sound = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - damaged
-    if sound >= damaged or _NOT_WESTERN.search(data):
+    if sound >= damaged or _NOT_WESTERN.search(data) or _MISPLACED.search(data):
         return ""
     try:
         return data.decode("cp1252")

@@ -7,7 +7,7 @@ from prebake.destinations.base import Decide, Destination
 from prebake.errors import TerminalError
 from prebake.options import RecipePath
 from prebake.store import atomic
-from prebake.store.release import RELEASE_FILE, Release, is_present
+from prebake.store.release import RELEASE_FILE, Release, is_present, require_undamaged
 
 
 class FolderDestination(Destination):
@@ -61,6 +61,8 @@ class FolderDestination(Destination):
             with atomic.building(target) as draft:
                 for file in release.files:
                     origin = self._latest if (file.path, file.sha256) in already_here else folder
+                    if origin == folder:
+                        require_undamaged(folder, file)
                     atomic.link_or_copy(origin / file.path, draft / file.path)
                 release.write(draft / RELEASE_FILE)
             atomic.point_link(self._latest, f"releases/{release.id}")

@@ -10,8 +10,8 @@ from rich.filesize import decimal
 from prebake.console import count, log
 from prebake.destinations.hub_state import RepoState
 from prebake.errors import TerminalError
-from prebake.store.digests import digest_of, digest_of_file
-from prebake.store.release import CARD_FILE, RELEASE_FILE, Release, StoredFile, load_line
+from prebake.store.digests import digest_of
+from prebake.store.release import CARD_FILE, RELEASE_FILE, Release, StoredFile, load_line, require_undamaged
 
 if TYPE_CHECKING:
     from huggingface_hub import CommitOperation, HfApi
@@ -59,8 +59,4 @@ def _check(repo: str, state: RepoState, folder: Path, release: Release, missing:
             raise TerminalError(
                 f"The Hub dataset {repo} has a {file.path} that prebake did not write. Rename or remove it."
             )
-        if digest_of_file(folder / file.path) != file.sha256:
-            raise TerminalError(
-                f"{folder / file.path} has changed since merge wrote it, so nothing was published. "
-                "Delete it and start a new run, which rebuilds it from the cache."
-            )
+        require_undamaged(folder, file)

@@ -1,5 +1,6 @@
 """The Feature contract. A feature knows its model, and nothing of shards, files or Airflow."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -78,7 +79,7 @@ class Feature(Options):
         if model is None:
             return None
         path = beside_recipe(model, info)
-        is_path = path.exists() or model.startswith((".", "~", "/")) or model.endswith(".nemo")
+        is_path = os.path.exists(path) or model.startswith((".", "~", "/")) or model.endswith(".nemo")
         return str(path) if is_path else model
 
     @property

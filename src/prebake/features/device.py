@@ -50,3 +50,7 @@ def inference() -> Iterator[None]:
             yield
     except torch.OutOfMemoryError as error:
         raise MemoryError(str(error)) from None
+    except RuntimeError as error:
+        if "can't allocate memory" in str(error):  # the CPU's allocator has no error class of its own
+            raise MemoryError(str(error)) from None
+        raise

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from prebake.errors import Reject, TerminalError
 from prebake.store.digests import Digest
-from prebake.store.formats import read_table
 from prebake.store.release import SourceRecord
 from prebake.store.run import Run, ShardResult
 from prebake.store.workspace import Workspace
@@ -31,7 +30,7 @@ class Accounts:
 
 def settle_accounts(run: Run, lost: Mapping[str, Reject] | None = None) -> Accounts:
     """`lost` has, by id, the samples whose audio merge could not keep."""
-    samples = read_table(run.manifest_file)
+    samples = run.read(run.manifest_file)
     passing = _shard_rejects(run)
     whole = pc.is_null(samples["reason"]).to_numpy().copy()
     rejects = samples.filter(~whole).select(["id", "reason", "detail"]).to_pylist()
@@ -51,7 +50,8 @@ def settle_accounts(run: Run, lost: Mapping[str, Reject] | None = None) -> Accou
             rejects.append({"id": sample["id"], "feature": feature.name, **vars(cause)})
         whole &= ~absent
         entries.append(index.take(places))
-        computed[feature.fingerprint] = len(index.filter(pc.equal(index["_run"], run.name))["_digest"].unique())
+        written = index.filter(pc.match_substring(index["segment"], run.plan.stamp))
+        computed[feature.fingerprint] = len(written["_digest"].unique())
 
     if lost:
         rejects += [{"id": name, **vars(cause)} for name, cause in lost.items()]
@@ -60,7 +60,7 @@ def settle_accounts(run: Run, lost: Mapping[str, Reject] | None = None) -> Accou
     seconds = np.max([each["_seconds"].to_numpy() for each in entries], axis=0)
     return Accounts(
         samples=samples,
-        metadata=read_table(run.metadata_file).filter(whole),
+        metadata=run.read(run.metadata_file).filter(whole),
         entries=entries,
         rejects=pa.Table.from_pylist(rejects, REJECTS).sort_by("id"),
         sources=[

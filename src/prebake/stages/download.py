@@ -1,5 +1,6 @@
 """Download: pin the models, list the samples, and plan what the cache lacks."""
 
+import secrets
 from pathlib import Path
 
 from prebake.console import count, duration, log
@@ -37,6 +38,7 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
     write_table(run.metadata_file, manifest.metadata)
     shards = plan_shards(run, manifest.samples, features, options)
     Plan(
+        stamp=secrets.token_hex(6),
         options=options,
         pins=pins,
         sources=manifest.sources,
@@ -67,7 +69,8 @@ def remembered_pins(workspace: Workspace, recipe: Recipe, previous: list[Release
         (release.sequence, {each.pin: each.revision for each in release.features if each.pin and each.revision})
         for release in filter(None, previous)
     ]
-    if last := next((run for run in workspace.runs(recipe.name) if run.plan_file.exists()), None):
+    planned = (run for run in workspace.runs(recipe.name) if run.plan_file.exists())
+    if last := next((run for run in planned if not run.plan.options.limit), None):  # a preview moves no pin
         history.append((last.sequence, last.plan.pins))
     return {pin: commit for _, pins in sorted(history, key=lambda each: each[0]) for pin, commit in pins.items()}
 

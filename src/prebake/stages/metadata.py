@@ -40,6 +40,8 @@ def _typed(values: dict[str, list[Any]]) -> dict[str, list[Any]]:
         meanings: dict[str, Any] = {text: text.lower() == "true" for text in texts}
     elif numbers and all(_INTEGER.fullmatch(text) or _DECIMAL.fullmatch(text) for text in numbers):
         meanings = {text: int(text) if _INTEGER.fullmatch(text) else float(text) for text in numbers}
+        if len({meanings[text] for text in numbers if "." in text}) < sum("." in text for text in numbers):
+            return values  # verses 1.1 and 1.10
     else:
         return values
     return {

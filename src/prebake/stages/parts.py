@@ -1,6 +1,7 @@
 """Cuts a release's rows into Parquet parts, and reuses the last release's parts where no row changed."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,11 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from prebake.console import count, progress
+from prebake.errors import TerminalError
 from prebake.stages.accounts import Accounts
 from prebake.stages.kept_media import Clip, read_clips, with_clips
 from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of, digest_of_values
-from prebake.store.formats import read_table, to_parquet, write_table
+from prebake.store.formats import is_damage, open_table, to_parquet, write_table
 from prebake.store.release import Part, is_present, read_release
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
@@ -117,18 +119,26 @@ def _reusable_parts(run: Run, accounts: Accounts, shape: Digest) -> list[Reusabl
         return []
     positions = {key: position for position, key in enumerate(accounts.samples["row_key"].to_pylist())}
     reusable = []
-    for part in read_release(last.release_folder).parts:
-        keys = read_table(last.part_keys_file(part))
-        rows = np.array([positions.get(key, -1) for key in keys["row_key"].to_pylist()])
-        if keys["shape"][0].as_py() == shape and rows.min() >= 0 and _is_untouched(last, part):
-            reusable.append(Reusable(part, last, rows, pc.sum(keys["bytes"]).as_py()))
+    with suppress(TerminalError):  # what is damaged or gone is written afresh
+        for part in read_release(last.release_folder).parts:
+            keys = last.read(last.part_keys_file(part))
+            rows = np.array([positions.get(key, -1) for key in keys["row_key"].to_pylist()])
+            if keys["shape"][0].as_py() == shape and rows.min() >= 0 and _looks_whole(last.release_folder, part):
+                reusable.append(Reusable(part, last, rows, pc.sum(keys["bytes"]).as_py()))
     return reusable
 
 
-def _is_untouched(run: Run, part: Part) -> bool:
-    """A part shares its bytes with a folder destination's copy, where someone may have written to it."""
-    path = run.release_folder / part.path
-    return is_present(run.release_folder, part) and path.stat().st_mtime_ns <= run.merged_file.stat().st_mtime_ns
+def _looks_whole(folder: Path, part: Part) -> bool:
+    """By its size, time and footer. Hashing every part would make a quiet night read the whole dataset."""
+    if not is_present(folder, part):
+        return False
+    try:
+        open_table(folder / part.path).close()
+    except (OSError, pa.ArrowInvalid) as error:
+        if is_damage(error):
+            return False
+        raise
+    return True
 
 
 def _not_compacted(reusable: list[Reusable], rows_in_split: int) -> list[Reusable]:

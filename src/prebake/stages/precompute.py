@@ -9,14 +9,14 @@ from prebake.console import count, log, progress
 from prebake.errors import Reject, TerminalError, TransientError
 from prebake.features import Feature
 from prebake.features.base import Input, Spec
+from prebake.media.payload import Payload
 from prebake.recipe import Recipe
 from prebake.sources.location import Location, PayloadReader
 from prebake.stages.batches import Batcher, decode_ahead
 from prebake.stages.frozen import open_run
-from prebake.stages.shards import SECONDS_PER_SAMPLE, uncached
+from prebake.stages.shards import SECONDS_PER_SAMPLE, without
 from prebake.store.cache import SegmentWriter
 from prebake.store.digests import Digest, digest_of_file
-from prebake.store.formats import read_table
 from prebake.store.run import PlannedFeature, Run, Shard, ShardResult
 from prebake.store.workspace import Workspace
 
@@ -26,6 +26,7 @@ class Task(NamedTuple):
     digest: Digest
     seconds: float  # an estimate
     location: str
+    spare: str
 
 
 def precompute(run_folder: Path, numbers: Sequence[int] = ()) -> int:
@@ -42,6 +43,23 @@ def precompute(run_folder: Path, numbers: Sequence[int] = ()) -> int:
         _compute_feature(run, recipe, position, spec, [shard for shard in shards if shard.feature == position])
         for position, spec in specs.items()
     )
+
+
+def check_installed(run_folder: Path) -> None:
+    """For a Python that will serve all of a run's shards: refuse before the first if the last would."""
+    run, recipe = open_run(run_folder)
+    for position in {shard.feature for shard in run.plan.shards}:
+        feature = recipe.features[position]
+        _require_modules(feature, feature.describe(run.plan.features[position].model))
+
+
+def _require_modules(feature: Feature, spec: Spec) -> None:
+    if missing := [module for module in spec.modules if find_spec(module) is None]:
+        raise TerminalError(
+            f"{feature.label} needs {' and '.join(missing)}, which this Python lacks. In prebake's checkout, run "
+            f'`pip install ".[{spec.family}]"`; or run `make install-models`, and set $PREBAKE_WORKER_PYTHON '
+            "to its .venv-models/bin/python."
+        )
 
 
 def _shard(run: Run, number: int) -> Shard:
@@ -61,12 +79,7 @@ def _confirm(feature: Feature, planned: PlannedFeature) -> Spec:
     """Check that this worker would compute what the plan means by the feature's fingerprint."""
     model = planned.model
     spec = feature.describe(model)
-    if missing := [module for module in spec.modules if find_spec(module) is None]:
-        raise TerminalError(
-            f"{feature.label} needs {' and '.join(missing)}, which this Python lacks. In prebake's checkout, run "
-            f'`pip install ".[{spec.family}]"`; or run `make install-models`, and set $PREBAKE_WORKER_PYTHON '
-            "to its .venv-models/bin/python."
-        )
+    _require_modules(feature, spec)
     digests = {name: digest_of_file(model.folder / name) for name in model.files} if model else {}
     if feature.fingerprint(spec, digests) != planned.record.fingerprint:
         raise TerminalError(
@@ -83,11 +96,13 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
     batcher = Batcher(encoder, encoder.batch_seconds if feature.batch_seconds is None else feature.batch_seconds)
     computed = 0
     for shard in shards:
-        work = uncached(read_table(run.shard_file(shard.number)), cache, run.plan.options.retry_rejects)
+        # Download subtracted the rest of the cache, so only this shard's earlier attempts are left to read.
+        stamp = f"{run.plan.stamp}-{shard.number:04d}"
+        work = without(run.read(run.shard_file(shard.number)), cache.index(stamp), cache.rejects(stamp))
         title = f"{feature.label}, shard {shard.number}"
         if done := shard.samples - len(work):
             log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
-        writer = SegmentWriter(cache, spec.schema, run.name, recipe.checkpoint_seconds)
+        writer = SegmentWriter(cache, spec.schema, stamp, recipe.checkpoint_seconds)
         try:
             result = _compute_shard(title, [Task(**row) for row in work.to_pylist()], batcher, writer)
         finally:
@@ -104,7 +119,7 @@ def _compute_shard(title: str, tasks: list[Task], batcher: Batcher, writer: Segm
 
     def decode(task: Task) -> Input | Reject:
         try:
-            payload = reader.read(Location.loads(task.location), task.digest)
+            payload = _read(reader, task)
         except Reject as reject:
             passing[task.digest] = reject
             return reject
@@ -138,3 +153,12 @@ def _compute_shard(title: str, tasks: list[Task], batcher: Batcher, writer: Segm
                     advance(task.seconds)
                 writer.commit_if_due()
     return ShardResult(computed=computed, rejects=passing)
+
+
+def _read(reader: PayloadReader, task: Task) -> Payload:
+    try:
+        return reader.read(Location.loads(task.location), task.digest)
+    except Reject:
+        if task.spare == task.location:
+            raise
+        return reader.read(Location.loads(task.spare), task.digest)

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from prebake.sources.location import Location
 from prebake.store.cache import Cache
+from prebake.store.digests import Digest
 from prebake.store.formats import cut_by_size, write_table
 from prebake.store.run import PlannedFeature, Run, RunOptions, Shard
 from prebake.store.workspace import Workspace
@@ -40,12 +41,18 @@ def plan_shards(run: Run, samples: pa.Table, features: list[PlannedFeature], opt
 
 def uncached(samples: pa.Table, cache: Cache, retry_rejects: bool) -> pa.Table:
     """One sample for each digest that the cache has no answer for, in the manifest's order."""
-    rejected = pa.array([] if retry_rejects else list(cache.rejects()), pa.string())
-    known = pa.concat_arrays([cache.index()["_digest"].combine_chunks(), rejected])
-    digests = samples["digest"]
-    work = samples.filter(pc.and_(pc.is_valid(digests), pc.invert(pc.is_in(digests, known))))
-    first = pc.index_in(work["digest"], work["digest"].combine_chunks()).to_numpy()
-    return work.select(["id", "digest", "seconds", "location"]).take(np.unique(first))
+    work = without(samples, cache.index(), [] if retry_rejects else cache.rejects())
+    ends = [("id", "first"), ("seconds", "first"), ("location", "first"), ("location", "last"), ("place", "first")]
+    work = work.append_column("place", pa.array(np.arange(len(work))))
+    work = work.group_by("digest", use_threads=False).aggregate(ends).sort_by("place_first")
+    columns = ["id_first", "digest", "seconds_first", "location_first", "location_last"]
+    # A duplicate's place is the spare, should the first copy go before it is read.
+    return work.select(columns).rename_columns(["id", "digest", "seconds", "location", "spare"])
+
+
+def without(samples: pa.Table, index: pa.Table, rejected: Iterable[Digest]) -> pa.Table:
+    known = pa.concat_arrays([index["_digest"].combine_chunks(), pa.array(list(rejected), pa.string())])
+    return samples.filter(pc.and_(pc.is_valid(samples["digest"]), pc.invert(pc.is_in(samples["digest"], known))))
 
 
 def balance(costs: Sequence[float], units: Sequence[str], shards: int) -> list[list[int]]:

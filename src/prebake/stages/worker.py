@@ -6,11 +6,12 @@ import subprocess
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from prebake.errors import TerminalError, TransientError
 from prebake.stages.outcome import read_outcome
-from prebake.stages.precompute import precompute
+from prebake.stages.precompute import check_installed, precompute
 
 WORKER_PYTHON = "PREBAKE_WORKER_PYTHON"
 _PARENT_PID = "_PREBAKE_PARENT_PID"
@@ -19,6 +20,8 @@ _PARENT_PID = "_PREBAKE_PARENT_PID"
 def precompute_in_worker(run_folder: Path, shards: Sequence[int] = ()) -> int:
     """Like `precompute`, in `$PREBAKE_WORKER_PYTHON` if that is set."""
     if not (python := os.environ.get(WORKER_PYTHON)):
+        if has_parent():  # the process runner; a container serves only its own family
+            check_installed(run_folder)
         return precompute(run_folder, shards)
     if not shutil.which(python):
         raise TerminalError(
@@ -52,8 +55,11 @@ def has_parent() -> bool:
 
 def exit_with_parent() -> None:
     def watch(parent: int) -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        direct = os.getppid()  # another process, if the worker's Python is a wrapper script
+        with suppress(ProcessLookupError):
+            while os.getppid() == direct:
+                os.kill(parent, 0)
+                time.sleep(0.2)
         os._exit(1)
 
     if has_parent():

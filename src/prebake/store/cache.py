@@ -23,7 +23,7 @@ SEGMENT_BYTES = 256 << 20
 
 Row = Mapping[str, Any]  # column name to value; a list column takes a NumPy array
 
-_KEYS = pa.schema({"_digest": pa.string(), "_seconds": pa.float64(), "_bytes": pa.int64(), "_run": pa.string()})
+_KEYS = pa.schema({"_digest": pa.string(), "_seconds": pa.float64(), "_bytes": pa.int64()})
 _INDEX = pa.schema([*_KEYS, ("segment", pa.string()), ("group", pa.int32()), ("row", pa.int32())])
 _REJECTS = pa.schema({"digest": pa.string(), "reason": pa.string(), "detail": pa.string()})
 
@@ -34,10 +34,10 @@ class Cache:
 
     folder: Path
 
-    def index(self) -> pa.Table:
-        """Every entry's keys and place, oldest first. Reads no feature bytes."""
+    def index(self, writer: str = "") -> pa.Table:
+        """The keys and place of every entry, or of one writer's, oldest first. Reads no feature bytes."""
         tables = [_INDEX.empty_table()]
-        for path in sorted(self.folder.glob("rows-*.parquet")):
+        for path in sorted(self.folder.glob(f"rows-*{writer}.parquet")):
             with _setting_aside_if_damaged(path), open_table(path) as file:
                 sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
                 place = [
@@ -48,10 +48,10 @@ class Cache:
                 tables.append(pa.table([*file.read(_KEYS.names).columns, *place], schema=_INDEX))
         return pa.concat_tables(tables).combine_chunks()
 
-    def rejects(self) -> dict[Digest, Reject]:
+    def rejects(self, writer: str = "") -> dict[Digest, Reject]:
         """The newest reject for each digest. One that was retried with success has a row, which wins."""
         found: dict[Digest, Reject] = {}
-        for path in sorted(self.folder.glob("rejects-*.parquet")):
+        for path in sorted(self.folder.glob(f"rejects-*{writer}.parquet")):
             with _setting_aside_if_damaged(path):
                 found |= {row.pop("digest"): Reject(**row) for row in read_table(path).to_pylist()}
         return found
@@ -85,15 +85,15 @@ def _setting_aside_if_damaged(path: Path) -> Iterator[None]:
 class SegmentWriter:
     """Collects results, and commits them when enough time has passed or enough bytes have come."""
 
-    def __init__(self, cache: Cache, schema: pa.Schema, run: str, checkpoint_seconds: float) -> None:
-        self._folder, self._schema, self._run = cache.folder, schema, run
+    def __init__(self, cache: Cache, schema: pa.Schema, writer: str, checkpoint_seconds: float) -> None:
+        self._folder, self._schema, self._writer = cache.folder, schema, writer
         self._checkpoint_seconds = checkpoint_seconds
         self._start()
 
     def add(self, digest: Digest, seconds: float, row: Row) -> None:
         columns = [_single(row[field.name], field.type) for field in self._schema]
         size = sum(column.nbytes for column in columns)
-        self._rows.append(((digest, seconds, size, self._run), columns))
+        self._rows.append(((digest, seconds, size), columns))
         self._bytes += size
 
     def add_reject(self, digest: Digest, reject: Reject) -> None:
@@ -106,7 +106,7 @@ class SegmentWriter:
     def commit(self) -> None:
         rows, rejects = self._rows, self._rejects
         self._start()
-        name = f"{time.time_ns():020d}-{secrets.token_hex(4)}.parquet"
+        name = f"{time.time_ns():020d}-{secrets.token_hex(4)}-{self._writer}.parquet"
         if rows:
             keys = list(zip(*(keys for keys, _ in rows), strict=True))
             columns = map(pa.concat_arrays, zip(*(columns for _, columns in rows), strict=True))

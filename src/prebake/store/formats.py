@@ -139,7 +139,9 @@ def write_table(path: Path, table: pa.Table) -> None:
 
 
 def open_table(path: Path) -> pq.ParquetFile:
-    file = pq.ParquetFile(path, page_checksum_verification=True)
+    with path.open("rb") as stream:
+        footer = read_footer(stream)
+    file = pq.ParquetFile(path, metadata=footer, page_checksum_verification=True)
     _check_version(int((file.metadata.metadata or {}).get(_VERSION_KEY, 0)), str(path))
     return file
 

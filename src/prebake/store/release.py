@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from prebake.errors import TerminalError
+from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of_file
 from prebake.store.formats import Document, Record, open_table
 
@@ -97,8 +98,23 @@ def read_release(folder: Path) -> Release:
 
 
 def is_present(folder: Path, file: StoredFile) -> bool:
-    """A quick look, which reads no bytes."""
-    return (folder / file.path).is_file() and (folder / file.path).stat().st_size == file.size
+    """A quick look. It reads the file only if that was written after `release.json`, which comes last."""
+    path = folder / file.path
+    if not (path.is_file() and (status := path.stat()).st_size == file.size):
+        return False
+    return status.st_mtime_ns <= (folder / RELEASE_FILE).stat().st_mtime_ns or digest_of_file(path) == file.sha256
+
+
+def require_undamaged(folder: Path, file: StoredFile) -> None:
+    """Before a file of a run's release goes to a destination. A damaged one is set aside, so that no run reuses it."""
+    path = folder / file.path
+    if path.is_file() and digest_of_file(path) != file.sha256:
+        atomic.set_aside(path)
+    if not path.is_file():
+        raise TerminalError(
+            f"{path} has changed since merge wrote it, so nothing was published. "
+            "Start a new run, which rebuilds it from the cache."
+        )
 
 
 def verify_release(folder: Path) -> Release:

@@ -5,9 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from prebake.errors import Reject, TerminalError
 from prebake.store.digests import Digest
-from prebake.store.formats import Document, Record
+from prebake.store.formats import Document, Record, is_damage, read_table
 from prebake.store.release import FeatureRecord, Part, Release, SourceRecord
 
 
@@ -46,6 +48,7 @@ class Shard(Record):
 
 
 class Plan(Document):
+    stamp: str  # in the name of each cache segment that this run writes; a run's number can come again
     options: RunOptions
     pins: dict[str, str]  # `<model>@<branch or tag>` to commit, carried from run to run
     sources: list[SourceRecord]
@@ -81,6 +84,14 @@ class Run:
     @property
     def name(self) -> str:
         return f"{self.folder.parent.name}/{self.folder.name}"
+
+    def read(self, path: Path) -> pa.Table:
+        try:
+            return read_table(path)
+        except (OSError, pa.ArrowInvalid) as error:
+            if not (is_damage(error) or isinstance(error, FileNotFoundError)):
+                raise
+            raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.") from None
 
     @cached_property
     def plan(self) -> Plan:

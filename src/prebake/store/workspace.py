@@ -18,7 +18,7 @@ WORKSPACE_FILE = "prebake-workspace.json"
 
 def workspace_for(recipe_file: Path, chosen: Path | None = None) -> Path:
     folder = chosen or os.environ.get("PREBAKE_WORKSPACE") or recipe_file.parent / ".prebake"
-    return Path(os.path.abspath(os.path.expanduser(folder)))
+    return Path(os.path.realpath(os.path.expanduser(folder)))
 
 
 @dataclass(frozen=True)

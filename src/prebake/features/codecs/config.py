@@ -29,8 +29,9 @@ def read_codec_config(model: ModelFiles | None) -> CodecConfig:
     try:
         return _read_mimi(path) if path.name == "config.json" else _read_nemo(path)
     except (ValueError, LookupError, TypeError, AttributeError, EOFError, *_FORMAT_ERRORS) as error:
+        cause = str(error).partition("\n")[0]
         raise TerminalError(
-            f"{path} is damaged, or is not a codec's ({type(error).__name__}: {str(error).splitlines()[0]}). "
+            f"{path} is damaged, or is not a codec's ({type(error).__name__}: {cause}). "
             "Fetch it again, or correct `model:`."
         ) from None
 
@@ -50,12 +51,16 @@ def _read_mimi(path: Path) -> CodecConfig:
     return CodecConfig("transformers", path.parent, config["sampling_rate"], hop, config.get("num_quantizers", 32))
 
 
-def _read_nemo(path: Path) -> CodecConfig:
+def read_nemo_member(path: Path, name: str) -> bytes:
     with tarfile.open(path) as archive:
-        member = next((each for each in archive if PurePosixPath(each.name).name == "model_config.yaml"), None)
+        member = next((each for each in archive if PurePosixPath(each.name).name == name), None)
         if member is None or (file := archive.extractfile(member)) is None:
-            raise LookupError("no model_config.yaml inside")
-        config = yaml.safe_load(file)
+            raise LookupError(f"no {name} inside")
+        return file.read()
+
+
+def _read_nemo(path: Path) -> CodecConfig:
+    config = yaml.safe_load(read_nemo_member(path, "model_config.yaml"))
     config = config.get("model", config)
     quantizer = config["vector_quantizer"]
     codebooks = quantizer.get("num_codebooks") or quantizer.get("num_groups") or 1

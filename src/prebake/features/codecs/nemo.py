@@ -1,25 +1,31 @@
 """NeMo's AudioCodecModel: NanoCodec and its relatives."""
 
+import io
 import pickle
 import tarfile
 from functools import partial
 from typing import Any
 
 import torch
+from hydra.errors import HydraException
 from nemo.collections.tts.models import AudioCodecModel
 from nemo.collections.tts.modules.audio_codec_modules import CausalHiFiGANEncoder, HiFiGANEncoder
-from nemo.core.connectors.save_restore_connector import SaveRestoreConnector
 from nemo.utils import logging
-from omegaconf import open_dict
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from prebake.errors import TerminalError
-from prebake.features.codecs.config import CodecConfig
+from prebake.features.codecs.config import CodecConfig, read_nemo_member
 from prebake.features.codecs.padding import ClipPadding
 
 # Training aids, some of which fetch other models as they are built.
 _FOR_ENCODING = {"use_scl_loss": False, "use_slm_loss": False, "discriminator": None}
 _DATASETS = ("train_ds", "validation_ds", "test_ds")
 _ENCODING_WEIGHTS = ("audio_encoder.", "vector_quantizer.", "semantic_codec.audio_encoder.")
+_UNFIT = (
+    *(LookupError, ValueError, RuntimeError, EOFError),
+    *(tarfile.TarError, pickle.UnpicklingError, HydraException, OmegaConfBaseException),
+)
 
 
 class NemoCodec:
@@ -65,29 +71,22 @@ def _reach_in_frames(encoder: Any) -> int:
     return int(reach) + 1 + span(encoder.post_conv)
 
 
-class _CheckedRestore(SaveRestoreConnector):
-    @staticmethod
-    def _load_state_dict_from_disk(model_weights: str, map_location: Any = "cpu") -> Any:
-        return torch.load(model_weights, map_location="cpu", weights_only=True)
-
-    def load_instance_with_state_dict(self, instance: Any, state_dict: dict[str, Any], strict: bool) -> None:
-        # AudioCodecModel ignores `strict`, and would encode with random weights. torch's loader reports.
-        missing = torch.nn.Module.load_state_dict(instance, state_dict, strict=False).missing_keys
+def _restore(config: CodecConfig) -> Any:
+    """Not `restore_from`, which accepts a checkpoint with no encoder, and needs a later Python than Debian 12's."""
+    logging.setLevel(logging.ERROR)
+    try:
+        settings = OmegaConf.create(read_nemo_member(config.path, "model_config.yaml").decode())
+        settings = settings.get("model", settings)
+        for codec in filter(None, (settings, settings.get("semantic_codec"))):
+            codec.update(_FOR_ENCODING | {key: None for key in _DATASETS if key in codec})
+        model = AudioCodecModel(settings)
+        checkpoint = io.BytesIO(read_nemo_member(config.path, "model_weights.ckpt"))
+        weights = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        # AudioCodecModel's own loader keeps quiet about missing keys.
+        missing = torch.nn.Module.load_state_dict(model, weights, strict=False).missing_keys
         if needed := [key for key in missing if key.startswith(_ENCODING_WEIGHTS)]:
             raise LookupError(f"{len(needed)} of the encoder's weights are missing, such as {needed[0]}")
-        instance._set_model_restore_state(is_being_restored=False)
-
-
-def _restore(config: CodecConfig) -> Any:
-    logging.setLevel(logging.ERROR)
-    restore = partial(AudioCodecModel.restore_from, str(config.path), map_location=torch.device("cpu"))
-    try:
-        settings = restore(return_config=True)
-        with open_dict(settings):
-            for codec in filter(None, (settings, settings.get("semantic_codec"))):
-                codec.update(_FOR_ENCODING | {key: None for key in _DATASETS if key in codec})
-        model = restore(override_config_path=settings, save_restore_connector=_CheckedRestore())
-    except (LookupError, RuntimeError, FileNotFoundError, tarfile.TarError, pickle.UnpicklingError) as error:
+    except _UNFIT as error:
         raise TerminalError(
             f"{config.path} does not load as a NeMo codec: {str(error)[:300]}. Fetch it again, or correct `model:`."
         ) from None

@@ -118,7 +118,34 @@ def test_filters_spare_the_download(hub, project):
 def test_tables_named_for_splits(hub, project):
     tables = {"train.csv": "path,sentence\nwavs/a.wav,one\n", "dev.csv": "path,sentence\nwavs/b.wav,two\n"}
     hub.seed(REPO, tables | {"wavs/a.wav": audio(0), "wavs/b.wav": audio(1)})
-    assert Scan(project, SOURCE).splits == {"wavs/a.wav": "train", "wavs/b.wav": "validation"}
+    scan = Scan(project, SOURCE)
+    assert (scan.splits, scan.source.skipped) == ({"wavs/a.wav": "train", "wavs/b.wav": "validation"}, {})
+
+
+def test_a_table_above_each_split_s_folder(hub, project):
+    tables = {f"{split}.csv": f"file_name,text\n1.wav,{split}\n" for split in ("train", "test")}
+    hub.seed(REPO, tables | {"train/1.wav": audio(0), "test/1.wav": audio(1)})
+    assert Scan(project, SOURCE).texts == {"train/1.wav": "train", "test/1.wav": "test"}
+    test = Scan(project, SOURCE | {"split": "test"})
+    assert (test.texts, test.rejects) == ({"test/1.wav": "test"}, {})
+
+
+def test_a_stray_file_with_a_split_s_word_decides_nothing(hub, project):
+    hub.seed(REPO, {"metadata.csv": "a|one\n", "wavs/a.wav": audio(0), "test_results.json": "{}"})
+    assert Scan(project, SOURCE).texts == {"wavs/a.wav": "one"}
+
+
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        ({"all.parquet": speech_parquet([0]), "a.wav": audio(1), "b.wav": audio(2)}, "not 1 .parquet file"),
+        ({"audio/train.tar": tar({"a.wav": 0}), "text/train.tsv": "a.wav\tone\n"}, "train.tsv is not read"),
+    ],
+)
+def test_files_that_are_passed_over_are_named(hub, project, caplog, files, warning):
+    hub.seed(REPO, files)
+    Scan(project, SOURCE)
+    assert warning in caplog.text
 
 
 def test_webdataset(hub, project):

@@ -8,7 +8,7 @@ import pytest
 
 from prebake.recipe import load_recipe
 from support.project import invoke
-from support.sources import Scan, json_lines, refusal, write_files
+from support.sources import Scan, json_lines, refusal, tar, write_files
 
 
 def test_ljspeech(project, shared_data):
@@ -165,3 +165,50 @@ def test_the_log_names_the_layout_and_what_was_skipped(project):
 def test_a_missing_or_empty_source_stops_the_run(project, files, message):
     write_files(project.clips, files)
     assert message in project.refusal()
+
+
+@pytest.mark.parametrize(
+    ("table", "prefix", "namesake"),
+    [
+        ("bo/metadata.csv", "", "1.wav"),
+        ("metadata.csv", "/old/bo/", "1.wav"),
+        ("bo.csv", "", "ann/1.wav"),
+        ("bo/lists/metadata.csv", "../", "bo/lists/1.wav"),
+    ],
+)
+def test_a_row_whose_file_is_gone_takes_no_namesake(project, table, prefix, namesake):
+    write_files(project.clips, {table: f"{prefix}1.wav|one\n{prefix}2.wav|two\n", "bo/2.wav": 0, namesake: 1})
+    scan = Scan(project)
+    assert (scan.texts, scan.rejects) == ({"bo/2.wav": "two"}, {"bo/1.wav": "missing_file"})
+
+
+def test_each_split_s_table_is_read_whatever_the_clips_are_called(project):
+    tables = {"train.tsv": "a.wav\tone\n", "valid.tsv": "a.wav\ttwo\n", "test.tsv": "test.wav\tthree\n"}
+    write_files(project.clips, tables | {"train/a.wav": 0, "valid/a.wav": 1, "test.wav": 2})
+    assert Scan(project).texts == {"train/a.wav": "one", "valid/a.wav": "two", "test.wav": "three"}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"filelist.txt": "a.wav|one\n"},
+        {"filelist.txt": "a.wav\n", "a.txt": "one"},
+        {"metadata.csv": "file_name,speaker\na.wav,ann\n", "a.txt": "one"},
+    ],
+)
+def test_transcripts_are_found_in_the_list_or_beside_it(project, files):
+    write_files(project.clips, files | {"a.wav": 0})
+    assert Scan(project).texts == {"a.wav": "one"}
+
+
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        ({"wav/a.wav": 0, "txt/a.txt": "one", "README.txt": "About"}, "a.txt is not read"),
+        ({"0.tar": tar({"a.wav": 0}), "manifest.json": "{}"}, "manifest.json is not read"),
+        ({"a.wav": 0, "metadata.csv": "file_name,satz\na.wav,guten Tag\n"}, "`columns: {text: satz}`"),
+    ],
+)
+def test_transcripts_are_not_left_out_in_silence(project, files, warning):
+    write_files(project.clips, files)
+    assert warning in invoke("run", project.recipe).stderr

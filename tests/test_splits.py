@@ -143,3 +143,22 @@ def test_sources_merge_into_one_schema(table):
     }
     message = refusal(table, clips(), {"path": "more", "constants": {"lang": 7}})
     assert "'lang' is string in the source 'clips' and int64 in 'more'" in message
+
+
+def test_librispeech_s_subsets_are_splits(project):
+    write_files(project.clips, {"dev-clean/a.wav": 0, "train-other-500/b.wav": 1, "test-drive/c.wav": 2})
+    assert list(Scan(project).splits.values()) == ["dev_clean", "train", "train_other_500"]
+    write_files(project.clips, {"train.csv": "b.wav,one\n", "test_other.csv": "c.wav,two\n"})
+    assert Scan(project).splits == {"test-drive/c.wav": "test_other", "train-other-500/b.wav": "train"}
+
+
+def test_a_split_column_comes_before_a_clip_s_folder(project):
+    table = "file_name,split\ntrain/a.wav,Train\ntrain/b.wav,validation\ntest/c.wav,\n"
+    write_files(project.clips, {"metadata.csv": table, "train/a.wav": 0, "train/b.wav": 1, "test/c.wav": 2})
+    assert list(Scan(project).splits.values()) == ["train", "validation", "test"]
+
+
+def test_a_column_is_one_column_in_any_case(table):
+    write_files(table.root / "more", {"d.wav": 3, "metadata.jsonl": json_lines({"file_name": "d.wav", "Lang": "de"})})
+    scan = Scan(table, clips(), {"path": "more"})
+    assert (scan.schema.names, scan.rows["d.wav"]["lang"]) == (["id", "speaker", "age", "lang"], "de")

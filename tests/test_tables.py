@@ -187,3 +187,27 @@ def test_a_recipe_as_windows_saves_it(clips):
     clips.recipe.write_bytes((text + "publish: [{path: out}]\n").replace("\n", "\r\n").encode("utf-16"))
     clips.run()
     assert {(row["lang"], row["take"]) for row in clips.rows().values()} == {("no", "007")}
+
+
+@pytest.mark.parametrize("encoding", ["mac_roman", "cp1250"])
+def test_accents_of_another_code_page_are_not_garbled(clips, encoding):
+    text = "café déjà" if encoding == "mac_roman" else "Wisła płynie"
+    assert "Save it as UTF-8" in refusal(with_table(clips, f"c.wav|{text}\n".encode(encoding)))
+
+
+def test_row_numbers_are_neither_names_nor_transcripts(project):
+    write_files(project.clips, {"1.wav": 0, "2.wav": 1, "metadata.csv": "1,2.wav,two\n2,1.wav,one\n"})
+    assert Scan(project).texts == {"1.wav": "one", "2.wav": "two"}
+
+
+@pytest.mark.parametrize("speaker", ["0", "ann", ""])
+def test_a_speaker_in_the_second_column_is_not_taken_for_the_transcript(clips, speaker):
+    with_table(clips, f"c|{speaker}|good morning\nsub/b|{speaker}|good night\n")
+    assert "`columns: {text: normalized_text}`" in refusal(clips)
+    assert Scan(clips, {"path": "clips", "columns": {"text": "normalized_text"}}).texts["c.wav"] == "good morning"
+    assert Scan(with_table(clips, "c|77|seventy seven\nsub/b|77|seventy seven\n")).texts["c.wav"] == "77"
+
+
+def test_segments_are_never_paired_with_the_whole_file(clips):
+    with_table(clips, "id,file_name,start,end,text\n1,c.wav,0,0.02,one\n2,c.wav,0.02,0.04,two\n")
+    assert "audio_filepath, offset and duration" in refusal(clips, {"path": "clips", "columns": {"id": "id"}})

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from prebake.errors import Reject
@@ -57,13 +57,15 @@ class Finder:
         """For each cell, its file; or the name that the file would have, and why there is none."""
         base = posixpath.dirname(table)
         paths = list(map(_as_path, cells))
+        beside = self._beside(paths, table)
         found = [
-            cell if cell in self.names and not base else self._beside(path, base)
+            cell if cell in self.names and not base else beside.get(path)
             for cell, path in zip(cells, paths, strict=True)
         ]
         # A search could pair a row whose file is gone with another folder's, so only if no name holds as it stands.
         if not any(found):
-            found = [self._anywhere(path, base) for path in paths]
+            rerooted = self._beside([f"/{path}" for path in paths if "/" in path and not path.startswith("..")], table)
+            found = [rerooted.get(f"/{path}") or self._anywhere(path, base) for path in paths]
         example = next(((path, name) for path, name in zip(paths, found, strict=True) if name), None)
         return [
             (name, None) if name else self._absent(path, base, example) for path, name in zip(paths, found, strict=True)
@@ -73,21 +75,38 @@ class Finder:
         whole = posixpath.normpath(posixpath.join(self.root, base, path))
         return whole.removeprefix(self.root) if whole.startswith(self.root) else None
 
-    def _beside(self, path: str, base: str) -> str | None:
-        if _ABSOLUTE.match(path):
-            if path.startswith(self.root):
-                return self._at(path.removeprefix(self.root))
-            places = (self._within(ending, folder) for ending in _endings(path) for folder in (base, ""))
+    def _beside(self, paths: list[str], table: str) -> dict[str, str | None]:
+        """Paths in one folder are all read one way, so that a row whose file is gone cannot take a namesake."""
+        by_folder = defaultdict(list)
+        for path in paths:
+            by_folder[posixpath.dirname(path)].append(path)
+        found: dict[str, str | None] = {}
+        for group in by_folder.values():
+            ways = zip(*(self._readings(path, table) for path in group), strict=False)
+            found.update(zip(group, next(filter(any, ways), ()), strict=False))
+        return found
+
+    def _readings(self, path: str, table: str) -> Iterator[str | None]:
+        """The file, if any, by each way to read the path. The likeliest way is first."""
+        base = posixpath.dirname(table)
+        if path.startswith(self.root):
+            yield self._at(path.removeprefix(self.root))
+        elif _ABSOLUTE.match(path):
+            yield from (self._in(ending, [folder]) for ending in _endings(path) for folder in (base, ""))
+        elif path.startswith("../"):
+            yield from (self._in(path, [folder]) for folder in (base, ""))
         else:
-            folders = (*(posixpath.join(base, folder) for folder in MEDIA_FOLDERS), "")
-            places = (self._within(path, folder) for folder in folders)
+            yield self._in(path, (posixpath.join(base, folder) for folder in MEDIA_FOLDERS))
+            yield self._in(path, [posixpath.splitext(table)[0]])  # `test/` for `test.csv`
+            yield self._in(path, [""])
+
+    def _in(self, path: str, folders: Iterable[str]) -> str | None:
+        places = (self._within(path, folder) for folder in folders)
         return next(filter(None, (self._at(place) for place in places if place)), None)
 
     def _anywhere(self, path: str, base: str) -> str | None:
         if path.startswith(".."):
             return None
-        if "/" in path and (rerooted := self._beside("/" + path, base)):
-            return rerooted
         under = "" if not base or base.startswith("..") else base + "/"
         for ending in _endings(_fold(without_media_suffix(path))):
             if names := [name for name in self._by_ending.get(ending, [])[:100] if name.startswith(under)]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.hub import DatasetId
 from prebake.media.kinds import is_media, suffix_of
@@ -12,9 +13,10 @@ from prebake.sources.base import Listing, Source
 from prebake.sources.hub_configs import FilesBySplit, choose_config, files_by_split, read_configs
 from prebake.sources.hub_files import HubTree, take_snapshot
 from prebake.sources.layouts import Wanted, find_layout, layout_of
+from prebake.sources.loose import warn_of_unread_text
 from prebake.sources.rows import Layout, Row
 from prebake.sources.selection import select
-from prebake.sources.splits import is_same_split, no_such_split
+from prebake.sources.splits import is_same_split, no_such_split, split_by_table
 from prebake.sources.tables import TABLE_SUFFIXES
 from prebake.sources.tree import is_hidden
 from prebake.store.workspace import Workspace
@@ -45,8 +47,10 @@ class HubSource(Source):
         )
         config = choose_config(read_configs(card, standalone, self.hub), self.config, names, self.hub)
         splits, passed_over = files_by_split(config, names, self.hub)
-        tree, layout = self._layout(repo, self._split_of_each(splits), Wanted(self.columns, None, limit is None))
-        layout.skipped["no_split"] += passed_over
+        owners = self._split_of_each(splits)
+        tree, layout = self._layout(repo, owners, Wanted(self.columns, None, limit is None))
+        if any(is_media(name) or _is_packed(name) for name in owners):  # else its tables read or count those clips
+            layout.skipped["no_split"] += passed_over
         return replace(select(self, tree, layout, limit, origin=self.hub), revision=repo.snapshot.commit)
 
     def _split_of_each(self, splits: FilesBySplit) -> dict[str, str | None]:
@@ -74,6 +78,11 @@ class HubSource(Source):
         clips = list(filter(is_media, owners))
         packed = max(kinds, key=lambda suffix: (kinds[suffix], suffix == ".parquet"), default=None)
         if clips and len(clips) > kinds[packed or ""]:
+            if packed:
+                log.warning(
+                    "%s: the loose files are read, and not %s.", self.hub, count(kinds[packed], f"{packed} file")
+                )
+            names = [name for name in names if name in owners or not self._is_of_another_split(name)]
             tree = replace(repo, visible=_with_their_tables(clips, names, owners), splits=owners)
             layout = find_layout(tree, wanted)
             return tree, replace(layout, rows=_in_these_splits(layout, tree))
@@ -85,8 +94,15 @@ class HubSource(Source):
                 f"{self.hub} has no Parquet files, plain tars or loose audio in this config and split. "
                 "Correct those settings; or download and unpack it, and give a `path`."
             )
+        if packed == ".tar":
+            warn_of_unread_text(tree)
         tree.fetch(files if wanted.whole else [])
         return tree, layout_of(tree, files, wanted)
+
+    def _is_of_another_split(self, table: str) -> bool:
+        """The rows of `train.csv` would find their namesakes among the clips of `test`."""
+        split = split_by_table(table)
+        return bool(self.split and split and not is_same_split(split, self.split))
 
 
 def _is_packed(name: str) -> bool:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from prebake.errors import TerminalError
 from prebake.media.kinds import is_media, suffix_of
 from prebake.options import suggest
-from prebake.sources.splits import DEFAULT_SPLIT, USUAL_SPLITS
+from prebake.sources.splits import DEFAULT_SPLIT, USUAL_SPLITS, split_by_table
 from prebake.sources.tables import TABLE_SUFFIXES
 
 MAX_WILDCARDS = 8  # matching slows with each
@@ -130,6 +130,8 @@ def _by_convention(names: list[str]) -> FilesBySplit:
         by_file = [
             (split, name) for split, name in by_file if name not in clips and suffix_of(name) not in (".txt", ".lab")
         ]
+        if any(posixpath.basename(name).lower().startswith("metadata.") for name in names):
+            by_file = [(split, name) for split, name in by_file if split_by_table(name)]  # not `test_results.json`
     splits: FilesBySplit = {}
     for split, name in shards or by_folder or by_file or [(DEFAULT_SPLIT, name) for name in names]:
         splits.setdefault(split, []).append(name)

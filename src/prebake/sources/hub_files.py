@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from prebake.console import count, progress
 from prebake.errors import TransientError
 from prebake.hub import call_hub
+from prebake.sources.splits import split_by_table
 from prebake.sources.tree import Tree
 from prebake.store import atomic
 from prebake.store.workspace import Workspace
@@ -83,7 +84,8 @@ class HubTree(Tree):
     def split_of(self, name: str) -> str | None:
         return self.splits.get(name)
 
-    split_of_table = split_of
+    def split_of_table(self, name: str) -> str | None:
+        return self.splits.get(name, split_by_table(name))  # `test.csv` above `test/` is in no split's files
 
     def fetch(self, names: Sequence[str]) -> list[Path]:
         files = [self.snapshot.files[name] for name in names]

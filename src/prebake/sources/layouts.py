@@ -7,7 +7,7 @@ from prebake.errors import TerminalError
 from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.columns import Columns
 from prebake.sources.listed import listed_layout
-from prebake.sources.loose import bare_files, librispeech, sidecars
+from prebake.sources.loose import bare_files, librispeech, sidecars, warn_of_unread_text
 from prebake.sources.packed import Format, packed_layout
 from prebake.sources.parquet import PARQUET, embeds_media
 from prebake.sources.rows import Layout
@@ -44,6 +44,7 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
             log.warning("%s: the loose files are read, and not %s.", tree.describe(), count(len(archives), "archive"))
         return _loose_layout(tree, media, wanted)
     if tars:
+        warn_of_unread_text(tree)
         return layout_of(tree, tars, wanted)
     advice = f"Unpack {archives[0]}." if archives else "Correct its `path`, or mount its disk."
     if not archives and any(suffix_of(name) in TABLE_SUFFIXES - {".txt"} for name in tree.names):
@@ -59,9 +60,10 @@ def _loose_layout(tree: Tree, media: list[str], wanted: Wanted) -> Layout:
     if not tables and (layout := sidecars(tree, columns, wanted.whole)):
         return layout
     if tables := tables or tables_by_content(tree, columns, likely=False):
-        return listed_layout(tree, tables, columns)
+        return _listed(tree, tables, wanted)
     if sheet := next((name for name in tree.names if suffix_of(name) in _SPREADSHEETS), None):
         log.warning("%s is not read. If it holds the transcripts, save it as metadata.csv.", tree.describe(sheet))
+    warn_of_unread_text(tree)
     return bare_files(tree, media, columns)
 
 
@@ -74,7 +76,17 @@ def layout_of(tree: Tree, files: list[str], wanted: Wanted) -> Layout:
         return _packed(tree, _in_split(tree, files, wanted.split), WEBDATASET, wanted)
     if suffix == ".parquet" and _embeds(tree, (chosen := _in_split(tree, files, wanted.split))[0]):
         return _packed(tree, chosen, PARQUET, wanted)
-    return listed_layout(tree, files, wanted.columns)
+    return _listed(tree, files, wanted)
+
+
+def _listed(tree: Tree, tables: list[str], wanted: Wanted) -> Layout:
+    """A table of speakers or a list of names may leave the transcripts to a file beside each clip."""
+    layout = listed_layout(tree, tables, wanted.columns)
+    if not any("text" in row.metadata for row in layout.rows) and (beside := sidecars(tree, Columns(), whole=True)):
+        texts = {row.name: row.metadata for row in beside.rows}
+        for row in layout.rows:
+            row.metadata |= texts.get(row.name, {})
+    return layout
 
 
 def _packed(tree: Tree, files: list[str], form: Format, wanted: Wanted) -> Layout:

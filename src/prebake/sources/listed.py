@@ -5,17 +5,20 @@ import posixpath
 from collections import Counter
 from typing import Any
 
+from prebake.console import log
 from prebake.errors import Reject, TerminalError
 from prebake.media.payload import Span
-from prebake.sources.columns import Columns, Roles, choose_media, find_column, plain_name
+from prebake.sources.columns import Columns, Roles, ambiguous, choose_media, find_column, plain_name
 from prebake.sources.finder import Finder
 from prebake.sources.rows import Layout, Row, Untyped
+from prebake.sources.splits import USUAL_SPLITS
 from prebake.sources.tables import Table, read_metadata
 from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of_values
 
 SAMPLE_ROWS = 200  # enough to tell which column names files
 LONGEST_SPAN = 1e7  # seconds
+_STARTS = ("offset", "start", "start_time", "begin", "begin_time")
 
 
 def listed_layout(tree: Tree, tables: list[str], columns: Columns) -> Layout:
@@ -69,7 +72,10 @@ def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, colum
     nemo = plain_name(media) == "audio_filepath"
     offset, duration = (find_column(each, names) or each for each in ("offset", "duration"))
     cells = [file_name_in(values.get(media)) for _, values in table.records]
-    table_split = tree.split_of_table(name)
+    _check_text(table, roles, media, columns, tree.describe(name))
+    if not nemo:
+        _refuse_segments(table, cells, tree.describe(name))
+    table_split, split_column = tree.split_of_table(name), find_column("split", names) or "split"
     rows = []
     for (place, values), cell, (file, reject) in zip(table.records, cells, finder.resolve(cells, name), strict=True):
         values = {column: value if column == roles.text else _tidy(value) for column, value in values.items()}
@@ -77,13 +83,45 @@ def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, colum
         metadata.pop(media, None)
         if not cell:
             file, reject = digest_of_values(metadata)[:16], Reject("missing_file", "the row names no file")
-        row = Row(place, file, metadata, reject, key, table_split or tree.split_of(file))
+        folder_split = None if metadata.get(split_column) else USUAL_SPLITS.get(tree.split_of(file) or "")
+        row = Row(place, file, metadata, reject, key, table_split or folder_split)
         if nemo:
             _add_span(row, values.get(offset), values.get(duration))
             for column in metadata.keys() & {offset, duration}:  # as numbers, however they were written
                 metadata[column] = None if metadata[column] is None else _seconds(metadata[column])
         rows.append(row)
     return rows
+
+
+def _check_text(table: Table, roles: Roles, media: str, columns: Columns, where: str) -> None:
+    def cells(column: str) -> list[str]:
+        return [cell.strip() for _, values in table.records if isinstance(cell := values.get(column), str)]
+
+    def is_prose(texts: list[str]) -> bool:
+        return 2 * sum(" " in text or not text.isascii() for text in texts) > len(texts)
+
+    if roles.text is None:
+        if prose := [column for column in table.columns if column != media and is_prose(cells(column))]:
+            advice = f"If it has one, name it, such as `columns: {{text: {prose[0]}}}`."
+            log.warning("%s: no column is read as the transcript. %s", where, advice)
+    elif table.ljspeech and not columns.text:
+        # `name|speaker|text` has LJSpeech's form, but there the third column follows from the second.
+        second, third = cells("text"), cells("normalized_text")
+        shorter = 2 * sum(map(len, second)) < sum(map(len, third))
+        if shorter and len(set(second)) < 0.7 * len(set(third)) and is_prose(third):
+            raise ambiguous("text", ["normalized_text", "text"], f"{where}, read as file_name|text|normalized_text")
+
+
+def _refuse_segments(table: Table, files: list[str], where: str) -> None:
+    """Each row would get the whole file with the transcript of a part."""
+    for column in (column for column in table.columns if plain_name(column) in _STARTS):
+        starts: dict[str, str] = {}
+        for (_, values), file in zip(table.records, files, strict=True):
+            if file and starts.setdefault(file, start := str(values.get(column))) != start:
+                raise TerminalError(
+                    f"{where} lists parts of {file!r} by {column!r}, and only NeMo's columns select a time span. "
+                    "Give it the columns audio_filepath, offset and duration, in seconds."
+                )
 
 
 def _tidy(value: Any) -> Any:

@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from prebake.console import log
 from prebake.errors import Reject
-from prebake.media.kinds import is_media, without_media_suffix
+from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, Roles
 from prebake.sources.rows import Layout, Row, Untyped
 from prebake.sources.tree import Tree, printable
@@ -14,6 +15,7 @@ from prebake.text import decode_text
 
 SIDECAR_SUFFIXES = (".txt", ".original.txt", ".normalized.txt", ".lab")
 _PAPERWORK = re.compile(r"readme|licen[cs]e|copying|notes?|change|citation|speaker|info|about|todo|requirements")
+_TEXT_SUFFIXES = (".txt", ".lab", ".csv", ".tsv", ".psv", ".json", ".jsonl")
 _SUBSET = re.compile(r"(train|dev|test)-[\w-]+")
 _MISSING = Reject("missing_file", "there is a transcript, and no media of the same name")
 
@@ -81,6 +83,15 @@ def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
             yield Row(tree.describe(name), absent, content=_MISSING, split=tree.split_of(name))
 
     return Layout("a transcript beside each file", rows(), Counter(no_row=len(media) - len(pairs)))
+
+
+def warn_of_unread_text(tree: Tree) -> None:
+    """For a layout that reads no table or transcript of the source, lest they go missing unnoticed."""
+    for name in tree.names:
+        if suffix_of(name) in _TEXT_SUFFIXES and not _PAPERWORK.match(posixpath.basename(name).lower()):
+            advice = "prebake reads a metadata.csv, a table named in `path`, or a .txt beside each loose file"
+            log.warning("%s is not read. For transcripts, %s.", tree.describe(name), advice)
+            return
 
 
 def bare_files(tree: Tree, names: list[str], columns: Columns) -> Layout:

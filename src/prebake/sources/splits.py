@@ -20,12 +20,17 @@ USUAL_SPLITS = (
 )
 _SHARD = re.compile(r"(.+?)-\d{5}-of-\d{5}.*")
 _TABLE = re.compile(r"(?:(?:manifest|metadata)[_-])?([a-z]+)(?:[_-](?:manifest|metadata|\d+))?")
+_SUBSET = re.compile(r"(?:dev|validation|test)[.-](?:clean|other)|train[.-](?:clean|other)[.-]\d+")  # LibriSpeech's
 
 
 def split_by_folder(name: str) -> str | None:
     """Only a folder called exactly `train`, `test` or the like. A clip's own name decides nothing."""
     folders = [] if name.startswith("..") else name.lower().split("/")[:-1]
-    return next((USUAL_SPLITS[folder] for folder in folders if folder in USUAL_SPLITS), None)
+    return next(filter(None, map(_split_called, folders)), None)
+
+
+def _split_called(name: str) -> str | None:
+    return name if _SUBSET.fullmatch(name) else USUAL_SPLITS.get(name)
 
 
 def split_by_table(name: str) -> str | None:
@@ -33,13 +38,15 @@ def split_by_table(name: str) -> str | None:
     if shard := _SHARD.fullmatch(stem):
         return None if shard[1] in ("data", "shard", "part") else shard[1]
     table = _TABLE.fullmatch(stem.lower())
-    return table and USUAL_SPLITS.get(table[1])
+    return _split_called(table[1] if table else stem.lower().replace("_", "-"))
 
 
 def loadable_name(split: str) -> str:
     """`datasets` takes only word characters joined by dots, and keeps `all` for itself."""
     if not re.fullmatch(r"\w+(\.\w+)*", split):
         split = re.sub(r"\W+", "_", split.strip())
+    if split.lower() in USUAL_SPLITS:  # `Train` and `train` are one
+        return split.lower()
     return f"{split}_" if split.lower() == "all" else split[:60].rstrip(".")
 
 

@@ -10,11 +10,11 @@ from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, plain_name
 from prebake.sources.finder import Finder
 from prebake.sources.listed import SAMPLE_ROWS, file_name_in
-from prebake.sources.splits import split_by_table
+from prebake.sources.splits import USUAL_SPLITS, split_by_table
 from prebake.sources.tables import TABLE_SUFFIXES, read_metadata
 from prebake.sources.tree import Tree
 
-_TABLE_WORD = re.compile(r"meta_?data|manifest|transcript")
+_TABLE_WORD = re.compile(r"meta_?data|manifest|transcript|file_?list")
 
 
 def named_tables(tree: Tree) -> list[str]:
@@ -22,16 +22,25 @@ def named_tables(tree: Tree) -> list[str]:
     stems = {without_media_suffix(name) for name in tree.names if is_media(name)}
     ranked: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in tree.names:
-        if suffix_of(name) in TABLE_SUFFIXES and name.rpartition(".")[0] not in stems and (rank := _rank(name)):
+        if suffix_of(name) in TABLE_SUFFIXES and not _is_sidecar(name, stems) and (rank := _rank(name)):
             ranked[posixpath.dirname(name)][rank].append(name)
     return [name for ranks in ranked.values() for name in _unambiguous(tree, ranks[min(ranks)])]
+
+
+def _is_sidecar(name: str, stems: set[str]) -> bool:
+    """`test.txt` belongs to `test.wav`, but `test.csv` is a table whatever the clips are called."""
+    return name.rpartition(".")[0] in stems and (suffix_of(name) in (".txt", ".json") or not _is_usual(name))
+
+
+def _is_usual(name: str) -> bool:
+    return bool(_rank(name) or split_by_table(name))
 
 
 def _rank(name: str) -> int | None:
     stem, suffix = plain_name(posixpath.basename(name).rpartition(".")[0]), suffix_of(name)
     if stem in ("metadata", "meta_data") and suffix not in (".json", ".txt"):
         return 1
-    if suffix == ".tsv" and stem in ("train", "dev", "test"):  # Common Voice's splits, before the pool they are from
+    if suffix == ".tsv" and stem in USUAL_SPLITS:  # Common Voice's splits, before the pool they are from
         return 2
     if suffix == ".tsv" and stem == "validated":
         return 3
@@ -44,7 +53,7 @@ def tables_by_content(tree: Tree, columns: Columns, likely: bool) -> list[str]:
     names = [
         name
         for name in tree.names
-        if suffix_of(name) in TABLE_SUFFIXES and name.rpartition(".")[0] not in stems
+        if suffix_of(name) in TABLE_SUFFIXES and not _is_sidecar(name, stems)
         if likely == bool(_is_called_a_table(name) or split_by_table(name))
         if likely or ("/" not in name and suffix_of(name) != ".txt")
     ]

@@ -1,12 +1,14 @@
 """One schema for the metadata of all sources."""
 
 import re
+from collections import Counter
 from typing import Any
 
 import pyarrow as pa
 
 from prebake.errors import Reject, TerminalError
 from prebake.sources.base import Sample
+from prebake.sources.columns import plain_name
 from prebake.sources.rows import Untyped
 
 # Only where the number gives the text back: `007` and `1e5` are names.
@@ -23,11 +25,26 @@ def merge_metadata(samples: dict[str, list[Sample]]) -> pa.Table:
         source: [{} if isinstance(sample.content, Reject) else sample.metadata for sample in each]
         for source, each in samples.items()
     }
+    rows = _spelled_alike(rows)
     names = {name: None for each in rows.values() for row in each for name in row}
     for name in sorted(names, key=lambda name: name != "text"):
         values = {source: [row.get(name) for row in each] for source, each in rows.items()}
         columns[name] = _column(name, _typed(values))
     return pa.table(columns)
+
+
+def _spelled_alike(rows: dict[str, list[dict[str, Any]]]) -> dict[str, list[dict[str, Any]]]:
+    """One table's `Speaker` joins another's `speaker`, unless some row has both."""
+    shapes = {tuple(row) for each in rows.values() for row in each}
+    names = {name for shape in shapes for name in shape}
+    twice = {plain for shape in shapes for plain, uses in Counter(map(plain_name, shape)).items() if uses > 1}
+    spellings = Counter(map(plain_name, names))
+    new = {name: plain for name in names if spellings[plain := plain_name(name)] > 1 and plain not in {*twice, "id"}}
+    if not new:
+        return rows
+    return {
+        source: [{new.get(n, n): value for n, value in row.items()} for row in each] for source, each in rows.items()
+    }
 
 
 def _typed(values: dict[str, list[Any]]) -> dict[str, list[Any]]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from prebake.console import log
 from prebake.errors import Reject
 from prebake.media.kinds import AUDIO, is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, Roles
@@ -17,6 +18,7 @@ from prebake.text import decode_text
 SIDECAR_SUFFIXES = (".txt", ".original.txt", ".normalized.txt", ".lab")
 CAPTION_SUFFIXES = (".txt", ".json")
 _PAPERWORK = re.compile(r"readme|licen[cs]e|copying|notes?|change|citation|speaker|info|about|todo|requirements")
+_TEXT_SUFFIXES = (".txt", ".lab", ".csv", ".tsv", ".psv", ".json", ".jsonl")
 _SUBSET = re.compile(r"(train|dev|test)-[\w-]+")
 _MISSING = Reject("missing_file", "there is a transcript, and no media of the same name")
 
@@ -88,6 +90,15 @@ def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
 
     skipped = Counter(no_row=len(tree.media_names) - len(taken), other_media=len(tree.other_media))
     return Layout(f"a {'transcript' if speech else 'caption'} beside each file", rows(), skipped)
+
+
+def warn_of_unread_text(tree: Tree) -> None:
+    """For a layout that reads no table or transcript of the source, lest they go missing unnoticed."""
+    for name in tree.names:
+        if suffix_of(name) in _TEXT_SUFFIXES and not _PAPERWORK.match(posixpath.basename(name).lower()):
+            advice = "prebake reads a metadata.csv, a table named in `path`, or a .txt beside each loose file"
+            log.warning("%s is not read. For transcripts, %s.", tree.describe(name), advice)
+            return
 
 
 def _is_json(name: str) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from prebake.media.audio import AUDIO_SUFFIXES, estimate_seconds
+from prebake.media.containers import estimate_video_seconds
 from prebake.media.image import IMAGE_SUFFIXES
-from prebake.media.lengths import estimate_video_seconds
 from prebake.media.payload import Seconds
 from prebake.media.video import VIDEO_SUFFIXES
 

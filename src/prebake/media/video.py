@@ -13,6 +13,7 @@ import av
 import numpy as np
 
 from prebake.errors import Reject
+from prebake.media.containers import is_cut_off
 from prebake.media.image import HDR_TRANSFERS
 from prebake.media.payload import Seconds, Span
 from prebake.media.picture import Picture, Screen
@@ -67,6 +68,8 @@ def read_video(file: BinaryIO, selection: Selection, render: Render[Frame]) -> V
     """`render` makes what is kept of each frame, as soon as it is decoded."""
     if not file.read(1):
         raise Reject("empty", "the file has no bytes")
+    if is_cut_off(file):
+        raise Reject("truncated", "the file is shorter than its header says")
     file.seek(0)
     timeline = None
     try:

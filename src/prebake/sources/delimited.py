@@ -156,7 +156,7 @@ def _default_names(lines: list[Line], delimiter: str, ljspeech: bool, names_file
     names = ["text", "normalized_text"] if ljspeech else ["text"]
     names += [f"column_{number + 1}" for number in range(len(names) + 1, max(widths))]
     # Whole names first: a column of row numbers also names `1.wav` and `2.wav`.
-    hits = _positions(head, lambda cell: is_media(cell.strip())) or _positions(head, names_file)
+    hits = _positions(head, lambda cell: is_media(cell.strip()) and names_file(cell)) or _positions(head, names_file)
     position = hits.most_common(1)[0][0] if hits and not hits[0] else 0
     if position == 1 and max(widths) > 2 and all(cells[0].strip().isdecimal() for cells in head):
         return ["column_1", "file_name", "text", *(f"column_{number + 1}" for number in range(3, max(widths)))]

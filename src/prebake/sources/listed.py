@@ -7,7 +7,7 @@ from typing import Any
 
 from prebake.console import log
 from prebake.errors import Reject, TerminalError
-from prebake.media.kinds import AUDIO
+from prebake.media.kinds import AUDIO, Media
 from prebake.media.payload import Span
 from prebake.sources.columns import Columns, Roles, ambiguous, choose_media, find_column, plain_name
 from prebake.sources.finder import Finder
@@ -72,12 +72,12 @@ def file_name_in(value: Any) -> str:
 def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, columns: Columns) -> list[Row]:
     names = table.columns
     roles = Roles.among(names, columns, tree.describe(name))
-    nemo = plain_name(media) == "audio_filepath"
+    spans = plain_name(media) == "audio_filepath" if tree.media is AUDIO else bool(find_column("offset", names))
     offset, duration = (find_column(each, names) or each for each in ("offset", "duration"))
     cells = [file_name_in(values.get(media)) for _, values in table.records]
     _check_text(table, roles, media, columns, tree.describe(name))
-    if not nemo:
-        _refuse_segments(table, cells, tree.describe(name))
+    if not spans:
+        _refuse_segments(table, cells, tree.describe(name), tree.media)
     table_split, split_column = tree.split_of_table(name), find_column("split", names) or "split"
     rows = []
     for (place, values), cell, (file, reject) in zip(table.records, cells, finder.resolve(cells, name), strict=True):
@@ -88,7 +88,7 @@ def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, colum
             file, reject = digest_of_values(metadata)[:16], Reject("missing_file", "the row names no file")
         folder_split = None if metadata.get(split_column) else USUAL_SPLITS.get(tree.split_of(file) or "")
         row = Row(place, file, metadata, reject, key, table_split or folder_split)
-        if nemo:
+        if spans:
             _add_span(row, values.get(offset), values.get(duration))
             for column in metadata.keys() & {offset, duration}:  # as numbers, however they were written
                 metadata[column] = None if metadata[column] is None else _seconds(metadata[column])
@@ -115,7 +115,7 @@ def _check_text(table: Table, roles: Roles, media: str, columns: Columns, where:
             raise ambiguous("text", ["normalized_text", "text"], f"{where}, read as file_name|text|normalized_text")
 
 
-def _refuse_segments(table: Table, files: list[str], where: str) -> None:
+def _refuse_segments(table: Table, files: list[str], where: str, media: Media) -> None:
     """Each row would get the whole file with the transcript of a part."""
     for column in (column for column in table.columns if plain_name(column) in _STARTS):
         starts: dict[str, str] = {}
@@ -123,7 +123,7 @@ def _refuse_segments(table: Table, files: list[str], where: str) -> None:
             if file and starts.setdefault(file, start := str(values.get(column))) != start:
                 raise TerminalError(
                     f"{where} lists parts of {file!r} by {column!r}, and only NeMo's columns select a time span. "
-                    "Give it the columns audio_filepath, offset and duration, in seconds."
+                    f"Give it the columns {'audio_filepath, ' * (media is AUDIO)}offset and duration, in seconds."
                 )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from prebake.console import log
@@ -40,6 +40,8 @@ def decode_ahead(
     ready: list[tuple[Task, Future[Result]]] = []
     try:
         for window in [*windows, slice(0)]:
+            if sum(held_bytes[window]) > WINDOW_BYTES:  # too large to decode beside another
+                wait([future for _, future in ready])
             ahead = [(task, pool.submit(decode, task)) for task in tasks[window]]
             yield [(task, future.result()) for task, future in ready]
             ready = ahead

@@ -16,8 +16,8 @@ from prebake.media.kinds import Media
 from prebake.stages.accounts import Accounts
 from prebake.stages.kept_media import Clip, kept_columns, read_clips, with_clips
 from prebake.store import atomic
-from prebake.store.digests import Digest, digest_of, digest_of_values
-from prebake.store.formats import is_damage, open_table, to_parquet, write_table
+from prebake.store.digests import Digest, digest_of_file, digest_of_values
+from prebake.store.formats import is_damage, open_table, write_table
 from prebake.store.media_columns import IMAGES, marked
 from prebake.store.release import Part, is_present, read_release
 from prebake.store.run import Run
@@ -105,10 +105,10 @@ def _write_part(run: Run, accounts: Accounts, folder: Path, split: str, piece: P
     if piece.clips:
         table, types = with_clips(table, piece.clips, media), kept_columns(media) | types
         piece.clips.clear()  # the table has a copy
-    data = to_parquet(marked(table, types), piece.sizes)
-    digest = digest_of(data)
-    part = Part(path=f"data/{split}-{digest[:16]}.parquet", size=len(data), sha256=digest, split=split, rows=len(rows))
-    atomic.write_bytes(folder / part.path, data)
+    write_table(unnamed := folder / "data" / "unnamed", marked(table, types), piece.sizes)
+    digest, size = digest_of_file(unnamed), unnamed.stat().st_size
+    part = Part(path=f"data/{split}-{digest[:16]}.parquet", size=size, sha256=digest, split=split, rows=len(rows))
+    atomic.move(unnamed, folder / part.path)
     shape = pa.repeat(shape_key(run, accounts), len(rows))
     keys = {"row_key": accounts.samples["row_key"].take(rows), "shape": shape, "bytes": piece.sizes}
     write_table(run.part_keys_file(part), pa.table(keys))

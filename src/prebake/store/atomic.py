@@ -11,9 +11,21 @@ from pathlib import Path
 
 
 def write_bytes(path: Path, data: bytes | memoryview) -> None:
-    with _replacing(path) as draft:
+    with writing(path) as draft:
         draft.write_bytes(data)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, for what is too large to build in memory."""
+    with _replacing(path) as draft:
+        yield draft
         _sync(draft)
+
+
+def move(source: Path, path: Path) -> None:
+    source.replace(path)
+    _sync(path.parent)
 
 
 def link_or_copy(source: Path, path: Path) -> None:

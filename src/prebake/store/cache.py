@@ -17,7 +17,7 @@ from prebake.console import log
 from prebake.errors import Reject, TerminalError
 from prebake.store import atomic
 from prebake.store.digests import Digest
-from prebake.store.formats import is_damage, open_table, read_table, to_parquet, write_table
+from prebake.store.formats import is_damage, open_table, read_table, write_table
 from prebake.store.media_columns import IMAGES
 
 SEGMENT_BYTES = 256 << 20
@@ -117,7 +117,8 @@ class SegmentWriter:
             keys = list(zip(*(keys for keys, _ in rows), strict=True))
             columns = map(_joined, zip(*(columns for _, columns in rows), strict=True))
             table = pa.table([*keys, *columns], schema=pa.schema([*_KEYS, *self._schema]))
-            atomic.write_bytes(self._folder / f"rows-{name}", to_parquet(table, table["_bytes"].to_pylist()))
+            write_table(self._folder / f"rows-{name}", table, table["_bytes"].to_pylist())
+            pa.default_memory_pool().release_unused()  # the writer's buffers are twice the largest row
         if rejects:
             write_table(self._folder / f"rejects-{name}", pa.Table.from_pylist(rejects, _REJECTS))
 

@@ -1,6 +1,5 @@
 """The two kinds of stored file, JSON documents and Parquet tables, and the version that each carries."""
 
-import io
 import json
 import math
 import os
@@ -69,16 +68,19 @@ def cut_by_size(sizes: Sequence[float], limit: float) -> Iterator[slice]:
         yield slice(start, len(sizes))
 
 
-def to_parquet(table: pa.Table, row_bytes: Sequence[int] | None = None) -> memoryview:
+def write_table(path: Path, table: pa.Table, row_bytes: Sequence[int] | None = None) -> None:
     """Given each row's size, row groups are cut by bytes."""
     schema = table.schema.with_metadata({**(table.schema.metadata or {}), _VERSION_KEY: str(FORMAT_VERSION)})
-    sink = io.BytesIO()
     sizes = [math.inf if size >= LONE_ROW_BYTES else size for size in row_bytes or []]
-    with pq.ParquetWriter(sink, schema, **_writer_options(schema)) as writer:
-        for rows in cut_by_size(sizes, ROW_GROUP_BYTES) if sizes else [slice(None)]:
-            writer.write_table(table[rows])
-    _seal(sink)
-    return sink.getbuffer()
+    with atomic.writing(path) as draft, draft.open("w+b") as file:
+        # Not through Python's file, which would copy each page, and a page holds a whole row.
+        with (
+            pa.OSFile(os.dup(file.fileno()), "wb") as sink,
+            pq.ParquetWriter(sink, schema, **_writer_options(schema)) as writer,
+        ):
+            for rows in cut_by_size(sizes, ROW_GROUP_BYTES) if sizes else [slice(None)]:
+                writer.write_table(table[rows])
+        _seal(file)
 
 
 def _seal(file: BinaryIO) -> None:
@@ -134,10 +136,6 @@ def _writer_options(schema: pa.Schema) -> dict[str, Any]:
         "write_page_index": True,
         "use_content_defined_chunking": True,
     }
-
-
-def write_table(path: Path, table: pa.Table) -> None:
-    atomic.write_bytes(path, to_parquet(table))
 
 
 def open_table(path: Path) -> pq.ParquetFile:

@@ -1,0 +1,75 @@
+"""What a video's header promises, read with no decoder: download has no defence against one that hangs."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+from prebake.media.image import is_image
+from prebake.media.payload import Seconds
+from prebake.media.timeline import MAX_VIDEO_SECONDS
+
+_HEAD_BYTES = 8192
+_MOST_BOXES = 4096
+_USUAL_BYTES_PER_SECOND = 250_000  # 2 Mbit/s
+_MATROSKA = b"\x1aE\xdf\xa3"
+_UNREADABLE = (struct.error, ValueError, ZeroDivisionError, KeyError, IndexError)
+
+
+def estimate_video_seconds(file: BinaryIO) -> Seconds:
+    """0 for an image, and only for an image. Good for planning, never for results."""
+    head, size = _look(file)
+    if is_image(head):
+        return 0
+    with suppress(*_UNREADABLE):
+        if 0 < (seconds := _stated_seconds(file, head, size)) <= MAX_VIDEO_SECONDS:
+            return seconds
+    return min((size + 1) / _USUAL_BYTES_PER_SECOND, MAX_VIDEO_SECONDS)
+
+
+def is_cut_off(file: BinaryIO) -> bool:
+    """A writer that cannot go back states a size of all ones, or none."""
+    head, size = _look(file)
+    with suppress(*_UNREADABLE):
+        if head[8:12] == b"AVI ":
+            return size + 1 < 8 + int.from_bytes(head[4:8], "little") < 0xFFFFFFFF
+        if head.startswith(_MATROSKA):
+            start = head.index(b"\x18\x53\x80\x67") + 4  # the segment's length, whose first set bit tells its width
+            width = 9 - head[start].bit_length()
+            length = int.from_bytes(head[start : start + width]) & (unknown := (1 << 7 * width) - 1)
+            return length != unknown and start + width + length > size
+        return any(kind in (b"mdat", b"moof") and end > size for kind, _, end in _boxes(file, size))
+    return False
+
+
+def _look(file: BinaryIO) -> tuple[bytes, int]:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return file.read(_HEAD_BYTES), size
+
+
+def _stated_seconds(file: BinaryIO, head: bytes, size: int) -> Seconds:
+    if head[8:12] == b"AVI ":
+        microseconds, frames = struct.unpack_from("<I12xI", head, head.index(b"avih") + 8)
+        return float(frames * microseconds / 1e6)
+    if head.startswith(_MATROSKA):
+        scale = head.index(b"\x2a\xd7\xb1") + 4
+        nanoseconds = int.from_bytes(head[scale : scale + (head[scale - 1] & 0x7F)])
+        duration = head.index(b"\x44\x89", scale) + 3
+        [ticks] = struct.unpack_from({0x84: ">f", 0x88: ">d"}[head[duration - 1]], head, duration)
+        return float(ticks * nanoseconds / 1e9)
+    box = next((box for kind, box, _ in _boxes(file, size) if kind == b"mvhd"), b"")
+    rate, ticks = struct.unpack_from(">IQ", box, 28) if box[8] else struct.unpack_from(">II", box, 20)
+    return float(ticks / rate)
+
+
+def _boxes(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bytes, int]]:
+    """MP4's boxes at the top and in `moov`: each one's kind, first bytes and end."""
+    position = 0
+    for _ in range(_MOST_BOXES):
+        file.seek(min(position, size))
+        length, kind = struct.unpack_from(">I4s", box := file.read(40))
+        end = position + (int.from_bytes(box[8:16]) if length == 1 else length or size - position)
+        yield kind, box, end
+        position = position + 8 if kind == b"moov" else end

@@ -58,6 +58,8 @@ class Recipe(Options):
                 f"{self.features[0].label} reads {self.media.name}, and {other.label} reads {other.reads.name}, "
                 "so no sample could have a whole row. Give each a recipe of its own."
             )
+        if self.keep_media and not self.media.types:
+            raise ValueError(f"`keep_media` keeps one file in a row, and {self.media.name} have several. Take it out.")
         return self
 
     @property

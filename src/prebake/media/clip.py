@@ -17,7 +17,7 @@ from prebake.media.sizes import SIZES, Size, bucket_size, max_side_size, nearest
 from prebake.media.video import Selection, Video, read_video
 
 MAX_CLIP_BYTES = 1 << 30  # as 8-bit RGB; a Parquet page holds under 2 GB
-_THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(os.cpu_count() or 1, 8)
 
 Pack = Callable[[Pixels], bytes]
 
@@ -75,7 +75,7 @@ class Clip:
 
 def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
     """`pack` turns each resized frame into the bytes that are kept. It runs in threads, beside the decoder."""
-    room = threading.Semaphore(2 * _THREADS)
+    room = threading.Semaphore(2 * THREADS)
     rendered = 0
 
     def finish(picture: Picture, size: Size) -> bytes:
@@ -94,7 +94,7 @@ def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
         room.acquire()
         return pool.submit(finish, picture, size)
 
-    with ThreadPoolExecutor(_THREADS) as pool, payload.open() as file:
+    with ThreadPoolExecutor(THREADS) as pool, payload.open() as file:
         head = file.read(12)
         file.seek(0)
         if still := is_image(head):

@@ -41,7 +41,7 @@ def is_hdr_image(data: bytes) -> bool:
     return chunk > 0 and data[chunk + len(_PNG_CODE_POINTS) + 1] in HDR_TRANSFERS
 
 
-def decode_image(data: bytes) -> Pixels:
+def decode_image(data: bytes, upright: bool = True) -> Pixels:
     """[H, W, 3]. Of an animation, the first frame."""
     if not data:
         raise Reject("empty", "the file has no bytes")
@@ -49,7 +49,7 @@ def decode_image(data: bytes) -> Pixels:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             check_pixels(*image.size)
             image.load()
-            return pixels_of(image)
+            return pixels_of(image, upright)
     except Image.DecompressionBombError:
         raise Reject("too_large", f"the picture has over {MAX_PIXELS:,} pixels") from None
     except _DAMAGE as error:
@@ -59,11 +59,11 @@ def decode_image(data: bytes) -> Pixels:
         raise Reject("truncated", f"the image is cut off or damaged: {cause}") from None
 
 
-def pixels_of(image: Image.Image) -> Pixels:
-    """An image of any mode as upright 8-bit RGB, [H, W, 3]."""
+def pixels_of(image: Image.Image, upright: bool = True) -> Pixels:
+    """An image of any mode as 8-bit RGB, [H, W, 3]. `upright` turns it as its EXIF says."""
     turn = None
     with suppress(*_DAMAGE):  # a viewer shows a picture whose EXIF is broken
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1)) if upright else None
     if image.mode.startswith("I"):
         image = _grey_to_8_bits(image)
     if image.has_transparency_data:

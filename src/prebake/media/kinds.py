@@ -37,6 +37,7 @@ AUDIO = Media("audio", AUDIO_SUFFIXES, VIDEO_SUFFIXES, ("Audio",), estimate_seco
 VISUAL = Media(
     "images or video", IMAGE_SUFFIXES | VIDEO_SUFFIXES, frozenset(), ("Image", "Video"), estimate_video_seconds
 )
+SCENES = Media("scenes", VISUAL.suffixes, frozenset(), (), estimate_video_seconds)
 
 
 def suffix_of(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
@@ -45,9 +45,15 @@ class Payload:
     span: Span | None = None
     decoded: Once[Any] = field(default_factory=Once, compare=False)  # shared by the spans of one file
     extent: Extent | None = None  # in place of `data`, for a large file of a kind that is read by seeking
+    companions: Mapping[str, "Payload"] = field(default_factory=dict)  # by role, for a sample of several files
+
+    @property
+    def size(self) -> int:
+        return self.extent.size if self.extent else len(self.data)
 
     def open(self) -> AbstractContextManager[BinaryIO]:
         return self.extent.open() if self.extent else io.BytesIO(self.data)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Payload, extent=self.extent), (self.data, self.span)  # another process shares no `decoded`
+        """Another process shares no `decoded`."""
+        return partial(Payload, extent=self.extent, companions=self.companions), (self.data, self.span)

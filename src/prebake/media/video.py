@@ -4,6 +4,7 @@ import io
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -66,6 +67,13 @@ def decode_video(source: bytes | Path, max_frames: int, keep: Keep = "first") ->
 
 def read_video(file: BinaryIO, selection: Selection, render: Render[Frame]) -> Video[list[Frame]]:
     """`render` makes what is kept of each frame, as soon as it is decoded."""
+    with open_video(file) as timeline:
+        return _select(timeline, selection, render)
+
+
+@contextmanager
+def open_video(file: BinaryIO) -> Iterator[Timeline]:
+    """FFmpeg's errors within the block become rejects."""
     if not file.read(1):
         raise Reject("empty", "the file has no bytes")
     if is_cut_off(file):
@@ -75,7 +83,7 @@ def read_video(file: BinaryIO, selection: Selection, render: Render[Frame]) -> V
     try:
         with av.open(_Forgiving(file), "r", container_options=_CONTAINERS, metadata_errors="ignore") as container:
             timeline = Timeline(container)
-            return _select(timeline, selection, render)
+            yield timeline
     except MemoryError:
         raise
     except av.FFmpegError as error:

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from prebake.errors import TerminalError
-from prebake.media.kinds import Media, suffix_of
+from prebake.media.kinds import SCENES, Media, suffix_of
 from prebake.options import RecipePath
 from prebake.sources.base import Listing, Source
 from prebake.sources.layouts import Wanted, find_layout, layout_of
+from prebake.sources.scenes import scene_layout
 from prebake.sources.selection import select
 from prebake.sources.table_names import named_tables
 from prebake.sources.tables import TABLE_SUFFIXES
@@ -40,7 +41,11 @@ class FolderSource(Source):
             raise TerminalError(f"{self.root} is not a folder. Correct the source's `root`, or mount its disk.")
         tree = FolderTree(self.root or self._folder, workspace, media)
         wanted = Wanted(self.columns, self.split, whole=limit is None)
-        if self.path.is_file() or self.root:
+        if media is SCENES:
+            if self.root:
+                raise TerminalError(f"{self.path}: scenes keep their files beside their cameras. Take out `root`.")
+            layout = scene_layout(tree, self.columns, self.path.name if self.path.is_file() else None)
+        elif self.path.is_file() or self.root:
             files = [self.path] if self.path.is_file() else self._tables(workspace, media)
             layout = layout_of(tree, [os.path.relpath(file, tree.root) for file in files], wanted)
         else:

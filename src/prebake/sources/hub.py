@@ -8,13 +8,14 @@ from dataclasses import replace
 from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.hub import DatasetId
-from prebake.media.kinds import Media, is_media, suffix_of
+from prebake.media.kinds import SCENES, Media, is_media, suffix_of
 from prebake.sources.base import Listing, Source
 from prebake.sources.hub_configs import FilesBySplit, choose_config, files_by_split, read_configs
 from prebake.sources.hub_files import HubTree, take_snapshot
 from prebake.sources.layouts import Wanted, find_layout, layout_of
 from prebake.sources.loose import warn_of_unread_text
 from prebake.sources.rows import Layout, Row
+from prebake.sources.scenes import scene_layout
 from prebake.sources.selection import select
 from prebake.sources.splits import is_same_split, no_such_split, split_by_table
 from prebake.sources.tables import TABLE_SUFFIXES
@@ -35,7 +36,20 @@ class HubSource(Source):
 
     def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
         repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media)
-        names = {name for name in repo.snapshot.files if not media.is_other(name)}
+        tree, layout = self._scenes(repo) if media is SCENES else self._as_datasets_would(repo, limit)
+        return replace(select(self, tree, layout, limit, origin=self.hub), revision=repo.snapshot.commit)
+
+    def _scenes(self, repo: HubTree) -> tuple[HubTree, Layout]:
+        """`datasets` has no rules for scenes, so the repo is read like a folder."""
+        folder = f"{self.config}/" if self.config else ""
+        names = [name for name in repo.snapshot.files if name.startswith(folder) and not is_hidden(name)]
+        if folder and not names:
+            raise TerminalError(f"{self.hub} has no folder {self.config!r}, which `config` names. Correct that.")
+        tree = replace(repo, visible=names)
+        return tree, scene_layout(tree, self.columns)
+
+    def _as_datasets_would(self, repo: HubTree, limit: int | None) -> tuple[HubTree, Layout]:
+        names = {name for name in repo.snapshot.files if not repo.media.is_other(name)}
         if (script := f"{posixpath.basename(self.hub)}.py") in names:
             raise TerminalError(
                 f"{self.hub} needs its loading script, {script}, and prebake runs no code from the Hub. Use a Parquet "
@@ -51,7 +65,7 @@ class HubSource(Source):
         tree, layout = self._layout(repo, owners, Wanted(self.columns, None, limit is None))
         if any(is_media(name) or _is_packed(name) for name in owners):  # else its tables read or count those clips
             layout.skipped["no_split"] += passed_over
-        return replace(select(self, tree, layout, limit, origin=self.hub), revision=repo.snapshot.commit)
+        return tree, layout
 
     def _split_of_each(self, splits: FilesBySplit) -> dict[str, str | None]:
         """For each file that is to be read. None for a table that several splits share."""

@@ -43,6 +43,7 @@ class Location:
     member: Member | None = None
     cell: Cell | None = None
     span: Span | None = None
+    companions: dict[str, str] | None = None  # paths by role, for a sample of several files
 
     @property
     def unit(self) -> str:
@@ -56,11 +57,16 @@ class Location:
     def loads(cls, text: str) -> Self:
         fields = json.loads(text)
         kinds: dict[str, Any] = {"member": Member, "cell": Cell, "span": Span}
-        return cls(fields.pop("path"), **{name: kinds[name](*value) for name, value in fields.items()})
+        path, companions = fields.pop("path"), fields.pop("companions", None)
+        return cls(path, companions=companions, **{name: kinds[name](*value) for name, value in fields.items()})
 
 
 def digest_of_span(file: Digest, span: Span | None) -> Digest:
     return digest_of_values(file, *span) if span else file
+
+
+def digest_of_files(file: Digest, companions: dict[str, Digest]) -> Digest:
+    return digest_of_values(file, companions) if companions else file
 
 
 def media_bytes(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -89,13 +95,23 @@ class PayloadReader:
         if cell := location.cell:
             group = self._shared(location, lambda: _read_group(location.path, cell))
             return _hashed((cell.row < len(group) and group[cell.row].as_py()) or b"")
+        if location.companions:
+            return self._read_several(location.path, location.companions)
         if location.span:
             whole: tuple[Payload, Digest] = self._shared(location, lambda: self._read_whole(location))
             return whole
         return self._read_whole(location)
 
-    def _read_whole(self, location: Location) -> tuple[Payload, Digest]:
-        if self._seeks and (extent := Extent.of(location.path, *location.member or ())).size > MOST_HELD_BYTES:
+    def _read_several(self, path: str, companions: dict[str, str]) -> tuple[Payload, Digest]:
+        most = MOST_HELD_BYTES // len(companions)
+        payload, digest = self._read_whole(Location(path))
+        others = {role: self._read_whole(Location(each), most) for role, each in companions.items()}
+        payload = replace(payload, companions={role: each for role, (each, _) in others.items()})
+        return payload, digest_of_files(digest, {role: each for role, (_, each) in others.items()})
+
+    def _read_whole(self, location: Location, most: int | None = None) -> tuple[Payload, Digest]:
+        most = MOST_HELD_BYTES if most is None else most
+        if self._seeks and (extent := Extent.of(location.path, *location.member or ())).size > most:
             with extent.open() as file:
                 return Payload(b"", extent=extent), hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
         return _hashed(_read_file(location))

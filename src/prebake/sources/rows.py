@@ -1,7 +1,7 @@
 """What a layout makes of a source's files, before filters, splits and hashing."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,6 +36,11 @@ class Row:
     split: str | None = None
     span: Span | None = None
     at_most: Seconds | None = None  # a duration with no offset: a span only if the file is longer
+    companions: dict[str, str] = field(default_factory=dict)  # names by role, for a sample of several files
+
+    @property
+    def files(self) -> list[str]:
+        return [self.name, *self.companions.values()]
 
 
 @dataclass(frozen=True)
@@ -43,3 +48,4 @@ class Layout:
     name: str
     rows: Iterable[Row]  # lazy where that spares a preview some reading
     skipped: Counter[str] = field(default_factory=Counter)
+    settle: Callable[[Iterable[Row]], Iterator[Row]] = iter  # a last word on the rows that filters and splits keep

@@ -13,7 +13,7 @@ from prebake.options import suggest
 from prebake.sources.base import Listing, Sample, Source
 from prebake.sources.columns import find_column
 from prebake.sources.filters import Filter, Pattern
-from prebake.sources.location import digest_of_span
+from prebake.sources.location import digest_of_files, digest_of_span
 from prebake.sources.rows import Content, Layout, Row
 from prebake.sources.splits import DEFAULT_SPLIT, Splitter, is_same_split, loadable_name, no_such_split
 from prebake.sources.tree import Tree, printable
@@ -26,14 +26,14 @@ _column_among = lru_cache(256)(find_column)
 
 def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin: str) -> Listing:
     selection = _Selection(source, tree.describe(), layout.skipped)
-    rows = list(islice(selection.distinct(selection.kept(layout.rows)), limit))
+    rows = list(islice(layout.settle(selection.distinct(selection.kept(layout.rows))), limit))
     selection.check(rows)
-    files = list(dict.fromkeys(row.name for row in rows if row.content is None))
+    files = list(dict.fromkeys(name for row in rows if row.content is None for name in row.files))
     hashed = dict(zip(files, tree.inspect(files), strict=True))
     if any(row.span for row in rows):  # a file's spans go together, so that precompute reads it once
         order = {name: position for position, name in enumerate(files)}
         rows.sort(key=lambda row: order.get(row.name, len(order)))
-    samples = [_sample(row, row.content or hashed[row.name]) for row in rows]
+    samples = [_sample(row, row.content or _content(row, hashed, tree)) for row in rows]
     return Listing(origin, printable(layout.name), samples, +selection.skipped)
 
 
@@ -141,6 +141,22 @@ def _key(row: Row) -> str:
 def _substance(row: Row) -> str:
     media = row.content.digest if isinstance(row.content, Content) else row.name
     return digest_of_values(media, row.metadata, row.split)
+
+
+def _content(row: Row, hashed: dict[str, Content | Reject], tree: Tree) -> Content | Reject:
+    if not row.companions:
+        return hashed[row.name]
+    found = {}
+    for name in row.files:
+        if isinstance(content := hashed[name], Reject):
+            return Reject(content.reason, f"{printable(name)}: {content.detail}")
+        found[name] = content
+    own, others = found[row.name], {role: found[name] for role, name in row.companions.items()}
+    return Content(
+        replace(own.location, companions={role: each.location.path for role, each in others.items()}),
+        digest_of_files(own.digest, {role: each.digest for role, each in others.items()}),
+        max((each.seconds for name, each in found.items() if tree.media.holds(name)), default=0),
+    )
 
 
 def _sample(row: Row, content: Content | Reject) -> Sample:

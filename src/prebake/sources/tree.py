@@ -1,6 +1,7 @@
 """A source's files, by their paths within it. Layouts see a local folder and a Hub repo alike."""
 
 import os
+import posixpath
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -64,6 +65,13 @@ class Tree(ABC):
     def stamp(self, status: os.stat_result) -> str | None:
         """What stays the same while a fetched file's bytes do, or None if nothing can be trusted."""
 
+    @cached_property
+    def _folders(self) -> set[str]:
+        return set(map(posixpath.dirname, self.names))
+
+    def has_folder(self, name: str) -> bool:
+        return name in self._folders
+
     def split_of(self, name: str) -> str | None:
         return split_by_folder(name)
 
@@ -105,6 +113,9 @@ class FolderTree(Tree):
 
     def stamp(self, status: os.stat_result) -> str | None:
         return stamp_of(status)
+
+    def has_folder(self, name: str) -> bool:
+        return os.path.isdir(os.path.join(self.root, name))  # even an empty one
 
     def _list(self) -> Iterator[str]:
         real = Path(self.root).resolve()

@@ -7,10 +7,17 @@ import pyarrow as pa
 import yaml
 
 from prebake.console import count
-from prebake.media.kinds import AUDIO, Media
+from prebake.media.kinds import AUDIO, SCENES, Media
 from prebake.stages.kept_media import MEANINGS
 from prebake.store.media_columns import FILE, IMAGES
 from prebake.store.release import REJECTS_FILE, FeatureRecord, Release, load_line
+
+_SCENE_MEANINGS = {
+    "scene": "Within its source. A scene's views share a world and a split",
+    "view": "The camera's number",
+    "scene_views": "How many views the scene should have. With fewer rows, it lost some to rejects",
+    "distortion": "The lens distortion that the source states, which is not undone",
+}
 
 
 def render_card(release: Release, schema: pa.Schema, media: Media) -> str:
@@ -27,6 +34,7 @@ def render_card(release: Release, schema: pa.Schema, media: Media) -> str:
         "id": "The source's name, then the sample's key in it",
         "text": f"The {'transcript' if media is AUDIO else 'caption'}, as written",
     }
+    meanings |= _SCENE_MEANINGS if media is SCENES else {}
     meanings |= {field.name: MEANINGS[field.name] for field in schema if field.name in MEANINGS and field.type == FILE}
     for feature in release.features:
         meanings |= feature.columns

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prebake.console import count, log
 from prebake.errors import Reject, TerminalError
+from prebake.media.kinds import SCENES
 from prebake.recipe import Recipe
 from prebake.stages.accounts import Accounts, settle_accounts
 from prebake.stages.card import render_card
@@ -28,6 +29,8 @@ def merge(run_folder: Path) -> Release:
     while not run.merged_file.exists():
         accounts = settle_accounts(run, lost)
         _report_rejects(run, accounts)
+        if recipe.media is SCENES and len(accounts.rejects):
+            _report_partial_scenes(accounts)
         _apply_guards(run, recipe, accounts)
         try:
             with atomic.building(run.release_folder) as draft:
@@ -48,6 +51,17 @@ def _report_rejects(run: Run, accounts: Accounts) -> None:
         ]
         more = [f"  and {total - REJECTS_SHOWN:,} more, in {run.rejects_file}"] if total > REJECTS_SHOWN else []
         log.warning("%s", "\n".join([f"{count(total, 'sample')} rejected:", *lines, *more]))
+
+
+def _report_partial_scenes(accounts: Accounts) -> None:
+    rows = (
+        accounts.metadata.select(["scene", "scene_views"]).to_pydict().values() if len(accounts.samples) else ([], [])
+    )
+    views = Counter(zip(accounts.samples["source"].to_pylist(), *rows, strict=True))
+    partial = [f"{source}/{scene} ({has} of {owed})" for (source, scene, owed), has in views.items() if has < owed]
+    if partial:
+        shown = ", ".join(partial[:REJECTS_SHOWN]) + ", and more" * (len(partial) > REJECTS_SHOWN)
+        log.warning("%s lost views, and will not be sampled as whole: %s.", count(len(partial), "scene"), shown)
 
 
 def _apply_guards(run: Run, recipe: Recipe, accounts: Accounts) -> None:

@@ -16,9 +16,11 @@ from prebake.errors import Reject
 from prebake.media.audio import decode_audio
 from prebake.media.clip import Framing, make_clip, raw_bytes
 from prebake.media.isolation import Isolated
-from prebake.media.kinds import AUDIO, Media
+from prebake.media.kinds import AUDIO, SCENES, Media
 from prebake.media.payload import Payload
+from prebake.media.sizes import Size
 from prebake.media.video import Selection
+from prebake.media.views.view import Viewing, make_view
 from prebake.sources.location import Location, PayloadReader
 from prebake.stages.kept_media import clip_of
 from prebake.stages.manifest import Manifest
@@ -53,7 +55,7 @@ def probe(samples: pa.Table, media: Media) -> Probe:
     affordable = len(readable) * PROBED_SECONDS / max(total_seconds(readable), 1)
     wanted = min(len(readable), PROBED_SAMPLES, max(int(affordable), 3))
     reader, forms, rejects, size, seconds = PayloadReader(media), Counter[str](), {}, 0, 0.0
-    look = _listen if media is AUDIO else partial(_glance, Isolated(PROBE_TIME_LIMIT))
+    look = _listen if media is AUDIO else partial(_peer if media is SCENES else _glance, Isolated(PROBE_TIME_LIMIT))
     for sample in readable.take(np.linspace(0, len(readable) - 1, wanted).round().astype(int)).to_pylist():
         try:
             payload = reader.read(Location.loads(sample["location"]), sample["digest"])
@@ -78,6 +80,11 @@ def _glance(isolated: Isolated, payload: Payload) -> tuple[str, float]:
     clip = isolated.call(make_clip, payload, _GLANCE, raw_bytes)
     rate = f" at {clip.facts.fps:.4g} fps" if clip.seconds else ""
     return f"{clip.facts.original_width}×{clip.facts.original_height}{rate}{', HDR' * clip.facts.hdr}", clip.seconds
+
+
+def _peer(isolated: Isolated, payload: Payload) -> tuple[str, float]:
+    view = isolated.call(make_view, payload, Viewing(Size(8, 8), max_frames=1))
+    return f"{count(view.original_frames, 'frame')} of {view.original.width}×{view.original.height}", 0
 
 
 def describe_source(manifest: Manifest, source: SourceRecord, probed: Probe) -> list[str]:

@@ -1,7 +1,10 @@
 """What a VAE's config.json says of its shapes and its normalisation, read without diffusers."""
 
+import posixpath
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
@@ -10,6 +13,8 @@ from prebake.store.run import ModelFiles
 
 WAN, COSMOS, IMAGE = "AutoencoderKLWan", "AutoencoderKLCosmos", "AutoencoderKL"
 COSMOS_SIGMA_DATA = 0.5
+WAN_2_1 = "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"
+VAE_FOLDERS = ("vae", "")
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,31 @@ class VaeConfig:
         formula += f" / std, for each {per}" if self.std else ""
         return f"{formula}, where z is the mode of the VAE's distribution for pixels in -1 to 1"
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {
+            "vae": self.class_name,
+            "time_factor": self.time_factor,
+            "space_factor": self.space_factor,
+            "normalisation": self.normalisation,
+            "latents_mean": self.mean,
+            "latents_std": self.std,
+        }
+
+    def check_frames(self, max_frames: int, model: str) -> None:
+        step = self.time_factor
+        if self.most_frames and max_frames > self.most_frames:
+            raise TerminalError(
+                f"`max_frames: {max_frames}` is more than the {self.most_frames} that {model} has "
+                "statistics for. Lower it."
+            )
+        if spare := (max_frames - 1) % step:
+            below = max_frames - spare
+            raise TerminalError(
+                f"{model} encodes {step}k+1 frames, and would drop some of `max_frames: {max_frames}`. "
+                f"Use {below} or {below + step}."
+            )
+
 
 class _File(BaseModel):
     """With diffusers' defaults, which older files rely on."""
@@ -56,6 +86,19 @@ class _File(BaseModel):
     block_out_channels: list[int] = [64]
     scaling_factor: float = 0.18215
     shift_factor: float | None = None
+
+
+def vae_files(model: str, names: list[str]) -> list[str]:
+    for folder in VAE_FOLDERS:
+        config, stem = (posixpath.join(folder, name) for name in ("config.json", "diffusion_pytorch_model"))
+        for suffix in ("safetensors", "bin"):
+            pattern = rf"{stem}(-\d+-of-\d+)?\.{suffix}(\.index\.json)?"
+            if config in names and (weights := [name for name in names if re.fullmatch(pattern, name)]):
+                return [config, *weights]
+    raise TerminalError(
+        f"The model {model} has no config.json with diffusers weights, at its top or in `vae`. "
+        f"Set `model:` to a VAE or a pipeline, such as stabilityai/sd-vae-ft-mse or {WAN_2_1}."
+    )
 
 
 def read_vae_config(model: ModelFiles | None) -> VaeConfig:

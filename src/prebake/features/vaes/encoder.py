@@ -1,7 +1,7 @@
 """Frames in, each clip's own normalised latents out."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import diffusers
@@ -21,33 +21,24 @@ GPU_BATCH_SECONDS = 1.0  # 25 images, or a few short clips
 IMAGES_AT_ONCE = {"cuda": 25, "cpu": 1}  # of a video, through a VAE that knows only images
 
 
-class LatentEncoder:
-    def __init__(self, config: VaeConfig, decode: ClipDecoder, device: str, tile: bool) -> None:
-        self._config, self._tile, self.prepare = config, tile, decode
+class Vae:
+    def __init__(self, config: VaeConfig, device: str, tile: bool) -> None:
+        self._config, self._tile = config, tile
         self._device = choose_device(device)
         self._vae = _load(config).to(self._device)
-        self.batch_seconds = GPU_BATCH_SECONDS if self._device.type == "cuda" else 0.0
         if tile:
             self._vae.enable_tiling()
 
-    def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
-        """Only equal shapes go through the model together: padding would reach every latent."""
-        by_shape = defaultdict(list)
-        for position, clip in enumerate(batch):
-            by_shape[clip.facts.num_frames, clip.facts.height, clip.facts.width].append(position)
-        rows = {}
-        for shape, positions in by_shape.items():
-            with inference():
-                latents = self._normalise(self._encode(self._pixels([batch[each] for each in positions], shape)))
-                halves = latents.to("cpu", torch.float16).numpy()
-            rows |= {position: _row(batch[position], each) for position, each in zip(positions, halves, strict=True)}
-        return [rows[position] for position in range(len(batch))]
+    def latents(self, clips: Sequence[Iterable[bytes]], shape: tuple[int, int, int]) -> "np.ndarray[Any, Any]":
+        """Float16 [B, C, T, H, W], of clips of 8-bit RGB frames that all have one `shape`: frames, height, width."""
+        with inference():
+            return self._normalise(self._encode(self._pixels(clips, shape))).to("cpu", torch.float16).numpy()
 
-    def _pixels(self, clips: list[Clip], shape: tuple[int, int, int]) -> torch.Tensor:
+    def _pixels(self, clips: Sequence[Iterable[bytes]], shape: tuple[int, int, int]) -> torch.Tensor:
         """[B, 3, T, H, W] in -1 to 1. They travel as bytes, a frame at a time."""
         pixels = torch.empty(len(clips), 3, *shape, device=self._device)
         for own, clip in zip(pixels, clips, strict=True):
-            for time, frame in enumerate(clip.frames):
+            for time, frame in enumerate(clip):
                 levels = torch.frombuffer(bytearray(frame), dtype=torch.uint8).to(self._device)
                 own[:, time] = levels.view(*shape[1:], 3).permute(2, 0, 1)
         return pixels.div_(127.5).sub_(1)
@@ -72,6 +63,24 @@ class LatentEncoder:
             for values, default in ((config.mean, 0), (config.std, 1))
         )
         return (latents - mean) * config.scale / std
+
+
+class LatentEncoder(Vae):
+    def __init__(self, config: VaeConfig, decode: ClipDecoder, device: str, tile: bool) -> None:
+        super().__init__(config, device, tile)
+        self.prepare = decode
+        self.batch_seconds = GPU_BATCH_SECONDS if self._device.type == "cuda" else 0.0
+
+    def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
+        """Only equal shapes go through the model together: padding would reach every latent."""
+        by_shape = defaultdict(list)
+        for position, clip in enumerate(batch):
+            by_shape[clip.facts.num_frames, clip.facts.height, clip.facts.width].append(position)
+        rows = {}
+        for shape, positions in by_shape.items():
+            halves = self.latents([batch[each].frames for each in positions], shape)
+            rows |= {position: _row(batch[position], each) for position, each in zip(positions, halves, strict=True)}
+        return [rows[position] for position in range(len(batch))]
 
 
 def _row(clip: Clip, latents: "np.ndarray[Any, Any]") -> Row | Reject:

@@ -1,0 +1,1 @@
+"""One camera's view of a scene: its frames, cameras, depth and latents."""

@@ -1,0 +1,129 @@
+"""Views whose camera file names their media: `transforms.json` captures, and RealEstate10K."""
+
+import json
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from prebake.console import count, log
+from prebake.errors import Reject
+from prebake.media.kinds import suffix_of
+from prebake.media.video import VIDEO_SUFFIXES
+from prebake.media.views.cameras import MAX_CAMERA_BYTES
+from prebake.media.views.capture import DISTORTION, parse_capture
+from prebake.media.views.realestate import video_named_in
+from prebake.sources.finder import Finder
+from prebake.sources.rows import Row
+from prebake.sources.splits import split_by_folder
+from prebake.sources.tree import Tree, printable
+from prebake.store.digests import digest_of
+from prebake.store.formats import is_damage, read_table, write_table
+
+_CAPTURES = ("transforms.json", "transforms_train.json")  # of these, a folder's first is read
+_MEMORY_VERSION = "1"
+
+
+def captures_among(names: list[str]) -> list[str]:
+    by_folder: dict[str, str] = {}
+    for name in names:
+        if posixpath.basename(name).lower() in _CAPTURES:
+            by_folder.setdefault(posixpath.dirname(name), name)
+    return list(by_folder.values())
+
+
+def capture_rows(tree: Tree, captures: list[str]) -> list[Row]:
+    finder, rows = Finder(tree), []
+    for name, note in _notes(tree, captures, "captures", _note_capture).items():
+        rows.append(row := _row(tree, name, posixpath.dirname(name) or posixpath.basename(tree.root)))
+        if isinstance(note, Reject):
+            row.content = note
+            continue
+        row.metadata["distortion"] = note["distortion"]
+        images = finder.resolve(note["images"], name)
+        if lost := [(printable(image), reject) for image, reject in images if reject]:
+            (image, reject), share = lost[0], f"{len(lost):,} of its {count(len(images), 'image')}"
+            row.content = Reject(reject.reason, f"the capture lacks {share}. For {image}, {reject.detail}")
+        row.companions = {str(number): image for number, (image, _) in enumerate(images)}
+    if distorted := [row for row in rows if row.metadata.get("distortion")]:
+        log.warning(
+            "Lens distortion is not undone, and is stated by %s, such as %s (%s). For exact rays, undistort first.",
+            *(count(len(distorted), "capture"), distorted[0].place, distorted[0].metadata["distortion"]),
+        )
+    return rows
+
+
+def realestate_rows(tree: Tree, texts: list[str]) -> list[Row]:
+    """A video has its camera file's name, or its id on YouTube. It is beside that file, or is the only one so named."""
+    videos: dict[str, list[str]] = {}
+    for video in (name for name in tree.names if suffix_of(name) in VIDEO_SUFFIXES):
+        for stem in (f"/{_stem(video)}", posixpath.basename(_stem(video))):
+            videos.setdefault(stem, []).append(video)
+    rows = []
+    for name, video_id in _notes(tree, texts, "RealEstate10K", video_named_in).items():
+        if video_id is None:
+            continue
+        rows.append(row := _row(tree, name, _stem(name)))
+        if isinstance(video_id, Reject):
+            row.content = video_id
+            continue
+        stems = list(filter(None, [posixpath.basename(_stem(name)), video_id]))
+        beside = [posixpath.join("/", posixpath.dirname(name), stem) for stem in stems]
+        if found := next((videos[stem] for stem in beside + stems if len(videos.get(stem, [])) == 1), None):
+            row.companions = {"video": found[0]}
+        else:
+            row.content = Reject("missing_file", f"there is not one video called {printable(' or '.join(stems))}")
+    return rows
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(name)[0]
+
+
+def _row(tree: Tree, name: str, scene: str) -> Row:
+    return Row(tree.describe(name), name, {"scene": printable(scene), "view": "0"}, split=split_by_folder(name))
+
+
+def _note_capture(data: bytes) -> dict[str, Any]:
+    frames = parse_capture(data)
+    worst = {name: max((getattr(frame, name) for frame in frames), key=abs) for name in DISTORTION}
+    distortion = ", ".join(f"{name}={value:g}" for name, value in worst.items() if value)
+    return {"images": [frame.file_path for frame in frames], "distortion": distortion}
+
+
+def _notes(tree: Tree, names: list[str], topic: str, note: Callable[[bytes], Any]) -> dict[str, Any]:
+    """What `note` makes of each file, or a reject. It is remembered by digest, so a quiet night opens none."""
+    memory = tree.workspace.listing_memory(tree.root, topic, _MEMORY_VERSION)
+    known = _recall(memory)
+    remembered, notes = len(known), dict[str, Any]()
+    for name, content in zip(names, tree.inspect(names), strict=True):
+        if isinstance(content, Reject):
+            notes[name] = content
+            continue
+        try:
+            if (digest := content.digest) not in known:
+                data = _read(tree, name)
+                known[digest := digest_of(data)] = json.dumps(note(data))  # it may have changed since it was hashed
+            notes[name] = json.loads(known[digest])
+        except Reject as reject:
+            notes[name] = Reject(reject.reason, reject.detail)
+    if len(known) > remembered:
+        write_table(memory, pa.table({"digest": list(known), "note": list(known.values())}))
+    return notes
+
+
+def _read(tree: Tree, name: str) -> bytes:
+    if (path := tree.fetch_one(name)).stat().st_size > MAX_CAMERA_BYTES:
+        raise Reject("too_large", f"the camera file is over {MAX_CAMERA_BYTES >> 20} MB")
+    return path.read_bytes()
+
+
+def _recall(memory: Path) -> dict[str, str]:
+    try:
+        return dict(zip(*read_table(memory).to_pydict().values(), strict=True))
+    except (OSError, pa.ArrowInvalid) as error:
+        if isinstance(error, FileNotFoundError) or is_damage(error):
+            return {}
+        raise

@@ -1,0 +1,54 @@
+"""Lyra's folders: `<view>/rgb/<scene>.mp4`, with poses, intrinsics, depth and latents in the folders beside it."""
+
+import posixpath
+import re
+from collections import defaultdict
+
+from prebake.errors import Reject
+from prebake.media.kinds import suffix_of
+from prebake.media.video import VIDEO_SUFFIXES
+from prebake.sources.rows import Row
+from prebake.sources.splits import split_by_folder
+from prebake.sources.tree import Tree, printable
+
+_SUFFIXES = {"rgb": ".mp4", "pose": ".npz", "intrinsics": ".npz", "depth": ".zip", "latent": ".pkl"}
+_OPTIONAL = ("depth", "latent")
+# A lone camera needs no numbered folder.
+_FILE = re.compile(rf"(?P<group>(?:.*/)??)(?P<view>[0-9]+/|)(?P<role>{'|'.join(_SUFFIXES)})/(?P<scene>[^/]+)\.\w+")
+
+Views = dict[str, dict[tuple[str, str], str]]  # by view's folder, then by role and scene
+
+
+def lyra_rows(tree: Tree) -> list[Row]:
+    groups: dict[str, Views] = defaultdict(lambda: defaultdict(dict))
+    for name in tree.names:
+        file, suffix = _FILE.fullmatch(name), suffix_of(name)
+        if file and (suffix in VIDEO_SUFFIXES if file["role"] == "rgb" else suffix == _SUFFIXES[file["role"]]):
+            groups[file["group"]][file["view"]].setdefault((file["role"], file["scene"]), name)
+    return [row for group, views in groups.items() for row in _rows(tree, group, views)]
+
+
+def _rows(tree: Tree, group: str, views: Views) -> list[Row]:
+    """Every scene is owed every view, so a view whose files are all gone is still a sample."""
+    if not any(role in ("pose", "intrinsics") for files in views.values() for role, _ in files):
+        return []
+    roles = {
+        view: [role for role in _SUFFIXES if role not in _OPTIONAL or tree.has_folder(f"{group}{view}{role}")]
+        for view in sorted(views, key=_number)
+    }
+    rows = []
+    for scene in sorted({scene for files in views.values() for _, scene in files}):
+        for view, owed in roles.items():
+            files = views[view]
+            names = {role: files.get((role, scene), f"{group}{view}{role}/{scene}{_SUFFIXES[role]}") for role in owed}
+            missing = [printable(names[role]) for role in owed if (role, scene) not in files]
+            video = names.pop("rgb")
+            metadata = {"scene": printable(posixpath.join(group, scene)), "view": str(_number(view))}
+            reject = Reject("missing_file", f"the view lacks {' and '.join(missing)}") if missing else None
+            split = split_by_folder(video)
+            rows.append(Row(tree.describe(video), video, metadata, reject, split=split, companions=names))
+    return rows
+
+
+def _number(view: str) -> int:
+    return int(view.rstrip("/") or 0)

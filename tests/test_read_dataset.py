@@ -37,9 +37,10 @@ def asked(monkeypatch):
 
 def test_the_public_names():
     names = [
-        *("BucketSampler", "Media", "ReleaseDataset", "ReleaseStream", "SampleIterator", "SequencePlan"),
+        *("BucketSampler", "Media", "MultiviewDataset", "MultiviewOptions"),
+        *("ReleaseDataset", "ReleaseStream", "SampleIterator", "SequencePlan"),
         *("TerminalError", "TransientError", "build_image_edit_batch", "build_video_batch", "collate"),
-        *("load_conditioning", "load_media", "normalize_pixels"),
+        *("load_conditioning", "load_media", "normalize_pixels", "plucker_rays"),
     ]
     assert [getattr(prebake.read, name).__name__ for name in prebake.read.__all__] == names
 

@@ -71,7 +71,7 @@ def test_batches_keep_sizes_apart_and_are_padded_in_time(dataset, monkeypatch):
     with pytest.raises(ValueError, match=r"\[3, 1, 12, 24\].*groups=dataset.sizes\(\)"):
         collate(list(dataset))
     with monkeypatch.context() as patch:
-        patch.delattr(Images, "decode")
+        patch.delattr(Images, "frame")
         for name in ("frames", "latents"):
             found = sorted(zip(dataset.lengths(name).tolist(), dataset.sizes(name).tolist(), strict=True))
             assert found == [(1, [12, 24]), (3, [12, 16]), (5, [12, 16])]

@@ -11,12 +11,17 @@ if TYPE_CHECKING:
     from prebake.read.conditioned import SequencePlan, build_image_edit_batch, build_video_batch
     from prebake.read.dataset import ReleaseDataset
     from prebake.read.loaders import Media, load_conditioning, load_media, normalize_pixels
+    from prebake.read.multiview.dataset import MultiviewDataset
+    from prebake.read.multiview.geometry import plucker_rays
+    from prebake.read.multiview.options import MultiviewOptions
     from prebake.read.samples import SampleIterator
     from prebake.read.stream import ReleaseStream
 
 __all__ = [
     "BucketSampler",
     "Media",
+    "MultiviewDataset",
+    "MultiviewOptions",
     "ReleaseDataset",
     "ReleaseStream",
     "SampleIterator",
@@ -29,12 +34,16 @@ __all__ = [
     "load_conditioning",
     "load_media",
     "normalize_pixels",
+    "plucker_rays",
 ]
 
 _MODULES = {
     **dict.fromkeys(["BucketSampler", "collate"], "batches"),
     **dict.fromkeys(["SequencePlan", "build_image_edit_batch", "build_video_batch"], "conditioned"),
     **dict.fromkeys(["Media", "load_conditioning", "load_media", "normalize_pixels"], "loaders"),
+    "MultiviewDataset": "multiview.dataset",
+    "MultiviewOptions": "multiview.options",
+    "plucker_rays": "multiview.geometry",
     "ReleaseDataset": "dataset",
     "ReleaseStream": "stream",
     "SampleIterator": "samples",

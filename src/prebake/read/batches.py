@@ -32,7 +32,7 @@ def collate(rows: Sequence[Mapping[str, Any]], padding: Mapping[str, float] | No
             continue
         if f"{name}_lengths" in batch:
             raise ValueError(f"The rows' own {name}_lengths would be overwritten. Leave it out with `columns=`.")
-        time_axis = _time_axis(name, values[0])
+        time_axis = 0 if "cam_view" in tensors else _time_axis(name, values[0])  # a multi-view item is time-first
         _check_paddable(name, values, time_axis)
         batch[name] = _pad(values, time_axis, (padding or {}).get(name, 0))
         batch[f"{name}_lengths"] = torch.tensor([value.shape[time_axis] for value in values])

@@ -2,7 +2,9 @@
 
 import math
 import re
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +18,8 @@ from prebake.store.media_columns import IMAGES
 from prebake.store.release import FeatureRecord, Release
 
 CODES = "codes"
-FRAMES, LATENTS = "frames", "latents"
+FRAMES, LATENTS, DEPTHS = "frames", "latents", "depths"
+NO_LATENTS = (0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class Frames:
         """The value, from its first column's flat numbers. `table` holds its other columns."""
         return numbers.reshape(-1, *self.frame_shape)
 
+    def count(self, table: pa.Table, row: int) -> int:
+        """The length of its first column's list."""
+        return len(table[self.columns[0]][row])
+
     @property
     def frame_size(self) -> int:
         return math.prod(self.frame_shape)
@@ -62,13 +69,13 @@ class Frames:
 
 @dataclass(frozen=True)
 class Latents(Frames):
-    """A column of flat numbers and a column of their shape, as [C, T, H, W]."""
+    """A column of flat numbers and a column of their shape, as [C, T, H, W]. All are 0 where a row has none."""
 
     def value(self, table: pa.Table, row: int) -> NDArray[Any]:
         return self.shaped(table[self.columns[0]][row].values.to_numpy().copy(), table, row)
 
     def shaped(self, numbers: NDArray[Any], table: pa.Table, row: int) -> NDArray[Any]:
-        return numbers.reshape(table[self.columns[1]][row].as_py())
+        return numbers.reshape(table[self.columns[1]][row].as_py() or NO_LATENTS)
 
 
 @dataclass(frozen=True)
@@ -78,26 +85,49 @@ class Images(Frames):
     size_columns: tuple[str, ...] = ()  # height and width
 
     def value(self, table: pa.Table, row: int) -> NDArray[Any]:
-        files = self.files(table, row)
-        first = self.decode(files[0])
-        frames = np.empty((3, len(files), *first.shape[1:]), np.uint8)
-        for number, file in enumerate(files):
-            frames[:, number] = self.decode(file) if number else first
+        first = self.frame(table, row, 0)
+        frames = np.empty((3, self.count(table, row), *first.shape[1:]), np.uint8)
+        for number in range(frames.shape[1]):
+            frames[:, number] = self.frame(table, row, number) if number else first
         return frames
 
-    def files(self, table: pa.Table, row: int) -> pa.Array:
-        return table[self.columns[0]][row].values.field("bytes")
-
-    def decode(self, file: pa.BinaryScalar) -> NDArray[np.uint8]:
+    def frame(self, table: pa.Table, row: int, number: int) -> NDArray[np.uint8]:
         """[3, H, W]"""
         from prebake.media.image import decode_image  # readers of audio features need no Pillow
 
+        file = table[self.columns[0]][row].values.field("bytes")[number]
         try:
             return decode_image(file.as_py()).transpose(2, 0, 1)
         except Reject as reject:
-            raise TerminalError(
-                f"The release's {self.columns[0]} cannot be read: {reject.detail}. Check it with `prebake verify`."
-            ) from None
+            raise _unreadable(self.columns[0], reject.detail) from None
+
+
+@dataclass(frozen=True)
+class Depths(Frames):
+    """A column of deflated float32 maps, and columns of their height and width, as [T, H, W]. T is 0 with no depth."""
+
+    def value(self, table: pa.Table, row: int) -> NDArray[Any]:
+        depths = np.empty((self.count(table, row), *self._size(table, row)), np.float32)
+        for number in range(len(depths)):
+            depths[number] = self.frame(table, row, number)
+        return depths
+
+    def frame(self, table: pa.Table, row: int, number: int) -> NDArray[np.float32]:
+        """[H, W]"""
+        height, width = self._size(table, row)
+        deflated, inflater = table[self.columns[0]][row].values[number].as_buffer(), zlib.decompressobj()
+        with suppress(zlib.error):
+            data = inflater.decompress(deflated, 4 * height * width + 1)
+            if inflater.eof and len(data) == 4 * height * width:
+                return np.frombuffer(data, "<f4").astype(np.float32).reshape(height, width)
+        raise _unreadable(self.columns[0], f"frame {number} is not a map of {width}×{height}")
+
+    def _size(self, table: pa.Table, row: int) -> list[int]:
+        return [table[column][row].as_py() for column in self.columns[1:]]
+
+
+def _unreadable(column: str, cause: str) -> TerminalError:
+    return TerminalError(f"The release's {column} cannot be read: {cause}. Check it with `prebake verify`.")
 
 
 Layout = dict[str, Plain | Frames]
@@ -151,6 +181,8 @@ def _entry(feature: FeatureRecord, column: pa.Field) -> Plain | Frames:
     if column.type == IMAGES:
         sides = tuple(own[side] for side in ("height", "width") if side in own)
         return Images((name,), feature.name, (), pa.uint8(), own.get("num_frames"), size_columns=sides)
+    if name == own.get(DEPTHS) and column.type == pa.list_(pa.binary()):
+        return Depths((name, own["height"], own["width"]), feature.name, (), pa.float32())
     if (shape := own.get("latent_shape")) and name == own.get(LATENTS):
         return Latents((name, shape), feature.name, (), pa.float16())
     frame = None if name == shape else _frame_of(column.type)

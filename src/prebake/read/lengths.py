@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from prebake.errors import TerminalError
-from prebake.read.layout import Frames, Images, Latents
+from prebake.read.layout import NO_LATENTS, Frames, Images, Latents
 from prebake.read.parts import Parts
 
 
@@ -35,15 +35,19 @@ def read_sizes(parts: Parts, tensor: Frames) -> NDArray[np.int32]:
 
 
 def _latent_shapes(parts: Parts, latents: Latents) -> NDArray[np.int32]:
-    return _read_column(parts, latents.columns[1], width=4).reshape(-1, 4)
-
-
-def _read_column(parts: Parts, column: str, width: int = 1) -> NDArray[np.int32]:
-    """Flat. With a `width`, each row holds a list of that many numbers."""
-    numbers = np.empty(parts.rows * width, np.int32)
+    shapes, column = np.full((parts.rows, 4), NO_LATENTS, np.int32), latents.columns[1]
     for start, stop in pairwise(parts.starts):
-        values = parts.read(range(start, stop), [column])[column]
-        numbers[start * width : stop * width] = (pc.list_flatten(values) if width > 1 else values).to_numpy()
+        lists = parts.read(range(start, stop), [column])[column]
+        shapes[start:stop][pc.list_value_length(lists).to_numpy() > 0] = (
+            pc.list_flatten(lists).to_numpy().reshape(-1, 4)
+        )
+    return shapes
+
+
+def _read_column(parts: Parts, column: str) -> NDArray[np.int32]:
+    numbers = np.empty(parts.rows, np.int32)
+    for start, stop in pairwise(parts.starts):
+        numbers[start:stop] = parts.read(range(start, stop), [column])[column].to_numpy()
     return numbers
 
 

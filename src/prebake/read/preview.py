@@ -10,7 +10,7 @@ import pyarrow as pa
 from prebake.console import count, duration
 from prebake.errors import TerminalError
 from prebake.read.ids import IdIndex
-from prebake.read.layout import Frames, Images, Plain, layout_of, stored_columns
+from prebake.read.layout import Depths, Frames, Images, Plain, layout_of, stored_columns
 from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
 
@@ -66,12 +66,11 @@ def _row(pinned: Pinned, parts: Parts, position: int) -> Iterator[str]:
 
 
 def _glimpse(entry: Plain | Frames, table: pa.Table) -> Any:
-    """The value of the table's one row. Of images, only the first is decoded."""
-    if not isinstance(entry, Images):
+    """The value of the table's one row. Of images and depth maps, only the first is decoded."""
+    if not (isinstance(entry, Images | Depths) and (frames := entry.count(table, 0))):
         return entry.value(table, 0)
-    files = entry.files(table, 0)
-    first = entry.decode(files[0])
-    return np.broadcast_to(first[:, None], (3, len(files), *first.shape[1:]))
+    first = entry.frame(table, 0, 0)
+    return np.broadcast_to(first[..., None, :, :], (*first.shape[:-2], frames, *first.shape[-2:]))
 
 
 def _aligned(values: dict[str, Any]) -> Iterator[str]:
@@ -83,6 +82,8 @@ def _aligned(values: dict[str, Any]) -> Iterator[str]:
 
 def _describe(value: Any) -> str:
     match value:
+        case np.ndarray(size=0):
+            return "(none)"
         case np.ndarray():
             first = [_describe(number) for number in value.flat[:NUMBERS_SHOWN].tolist()]
             return f"{value.dtype} {list(value.shape)}  {' '.join(first)}{' ...' if value.size > len(first) else ''}"

@@ -1,0 +1,1 @@
+"""Training items from a `multiview` release, in the form that NVIDIA Lyra's models take."""

@@ -3,12 +3,13 @@
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from prebake.errors import TerminalError
 from prebake.features.codec_tokens import NANO_CODEC
 from prebake.hub import dataset_id
-from prebake.media.kinds import AUDIO, VISUAL, Media
+from prebake.media.kinds import AUDIO, SCENES, VISUAL, Media
 from prebake.recipe import parse_recipe
 from prebake.sources import Source
 from prebake.stages.manifest import build_manifest
@@ -63,7 +64,7 @@ def write_starter(source: str, output: Path | None, model: str | None) -> Path:
 
 
 def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Media, TerminalError | None]:
-    """Audio, unless the source has none that decodes and does have pictures, or names videos in a table."""
+    """Audio, unless the source has none that decodes and does have scenes or pictures, or names videos in a table."""
     trouble = None
     try:
         samples = build_manifest(sources, workspace, TRIED_SAMPLES, AUDIO).samples
@@ -71,6 +72,9 @@ def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Media, Ter
             return AUDIO, None
     except TerminalError as error:
         trouble = error
+    with suppress(TerminalError):
+        build_manifest(sources, workspace, TRIED_SAMPLES, SCENES)
+        return SCENES, None
     try:
         if probe(build_manifest(sources, workspace, TRIED_SAMPLES, VISUAL).samples, VISUAL).forms:
             return (AUDIO, trouble) if trouble and "could be" in str(trouble) else (VISUAL, None)
@@ -81,6 +85,10 @@ def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Media, Ter
 
 
 def _feature(media: Media, model: str | None) -> str:
+    if media is SCENES:
+        return "  - kind: multiview\n    width: 1280\n    height: 704" + (
+            f"\n    model: {_scalar(model)}" if model else ""
+        )
     if media is AUDIO:
         return (
             f"  - kind: codec_tokens\n    model: {_scalar(model) if model else f'{DEFAULT_MODEL}  # or {NANO_CODEC}'}"

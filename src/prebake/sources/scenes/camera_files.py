@@ -3,6 +3,7 @@
 import json
 import posixpath
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from prebake.store.formats import is_damage, read_table, write_table
 
 _CAPTURES = ("transforms.json", "transforms_train.json")  # of these, a folder's first is read
 _MEMORY_VERSION = "1"
+_TEXTS_TRIED = 32  # so that a folder of captions is not read through in search of cameras
 
 
 def captures_among(names: list[str]) -> list[str]:
@@ -57,12 +59,15 @@ def capture_rows(tree: Tree, captures: list[str]) -> list[Row]:
 
 def realestate_rows(tree: Tree, texts: list[str]) -> list[Row]:
     """A video has its camera file's name, or its id on YouTube. It is beside that file, or is the only one so named."""
+    read = partial(_notes, tree, topic="RealEstate10K", note=video_named_in)
+    if not any(isinstance(note, str) for note in read(texts[:_TEXTS_TRIED]).values()):
+        return []
     videos: dict[str, list[str]] = {}
     for video in (name for name in tree.names if suffix_of(name) in VIDEO_SUFFIXES):
         for stem in (f"/{_stem(video)}", posixpath.basename(_stem(video))):
             videos.setdefault(stem, []).append(video)
     rows = []
-    for name, video_id in _notes(tree, texts, "RealEstate10K", video_named_in).items():
+    for name, video_id in read(texts).items():
         if video_id is None:
             continue
         rows.append(row := _row(tree, name, _stem(name)))

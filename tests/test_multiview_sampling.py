@@ -231,7 +231,7 @@ def test_training_and_evaluation_share_no_scene(scenes, views, data):
 def test_twenty_scenes_of_six_views_leave_four_for_training():
     scenes = gather([view(f"s{scene}", each) for scene in range(20) for each in range(6)], None)
     assert len(hold_out(scenes, MultiviewOptions(), True)) == 4
-    with pytest.raises(TerminalError, match="none of the 16 scenes is left for training"):
+    with pytest.raises(TerminalError, match="Of 16 scenes, num_test_scenes=16 leaves none for training"):
         hold_out(scenes[:16], MultiviewOptions(), True)
 
 

@@ -48,9 +48,9 @@ class ItemBuilder:
         inputs = [] if self.options.load_latents else plan.inputs
         pictures = self._pictures(scene, "frames", inputs + plan.targets)
         count = sum(len(shot.frames) for shot in inputs)
-        images = {"images_output": torch.stack(pictures[count:]).float().div_(255)}
+        images = {"images_output": _as_floats(pictures[count:]).div_(255)}
         if inputs:
-            images["images_input_vae"] = torch.stack(pictures[:count]).float().div_(127.5).sub_(1)
+            images["images_input_vae"] = _as_floats(pictures[:count]).div_(127.5).sub_(1)
         return images
 
     def _pictures(self, scene: Scene, name: str, shots: list[Shot]) -> list[Tensor]:
@@ -85,3 +85,11 @@ class ItemBuilder:
         if view.latents_normalised and self.statistics:
             latents = self.statistics.denormalise(latents)
         return latents.float().transpose(0, 1).contiguous()
+
+
+def _as_floats(pictures: list[Tensor]) -> Tensor:
+    """Stacks and converts in one pass."""
+    floats = torch.empty(len(pictures), *pictures[0].shape, dtype=torch.float32)
+    for slot, picture in zip(floats, pictures, strict=True):
+        slot.copy_(picture)
+    return floats

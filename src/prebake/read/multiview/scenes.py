@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from prebake.console import count
 from prebake.errors import TerminalError
 from prebake.options import suggest
 from prebake.read.multiview.latents import LYRA_FACTOR, STATISTICS_FILE, Statistics
@@ -55,8 +56,8 @@ def hold_out(scenes: list[Scene], options: MultiviewOptions, training: bool) -> 
     if chosen := scenes[:first_held] if training else scenes[first_held:]:
         return chosen
     raise TerminalError(
-        f"With num_test_scenes={options.num_test_scenes}, none of the {len(scenes):,} scenes is left for "
-        f"{'training' if training else 'evaluation'}. Change it, or set subsample_data_train_val=False to use them all."
+        f"Of {count(len(scenes), 'scene')}, num_test_scenes={options.num_test_scenes} leaves none for "
+        f"{'training' if training else 'evaluation'}. Change it, or set subsample_data_train_val=False to use all."
     )
 
 

@@ -41,7 +41,7 @@ COLUMNS = [
     Column(
         "intrinsics",
         pa.list_(pa.list_(pa.float32(), 4)),
-        "Each frame's fx, fy, cx and cy, in pixels of `frames`, whose first pixel has its centre at (0.5, 0.5). "
+        "Each frame's fx, fy, cx and cy, in pixels of that frame, whose first pixel has its centre at (0.5, 0.5). "
         "A pinhole: no lens distortion is undone",
     ),
     Column("num_frames", pa.int32(), "Frames in the row"),

@@ -29,7 +29,7 @@ def merge(run_folder: Path) -> Release:
     while not run.merged_file.exists():
         accounts = settle_accounts(run, lost)
         _report_rejects(run, accounts)
-        if recipe.media is SCENES and len(accounts.rejects):
+        if recipe.media is SCENES and len(accounts.rejects) and len(accounts.samples):
             _report_partial_scenes(accounts)
         _apply_guards(run, recipe, accounts)
         try:
@@ -54,10 +54,8 @@ def _report_rejects(run: Run, accounts: Accounts) -> None:
 
 
 def _report_partial_scenes(accounts: Accounts) -> None:
-    rows = (
-        accounts.metadata.select(["scene", "scene_views"]).to_pydict().values() if len(accounts.samples) else ([], [])
-    )
-    views = Counter(zip(accounts.samples["source"].to_pylist(), *rows, strict=True))
+    columns = accounts.samples["source"], accounts.metadata["scene"], accounts.metadata["scene_views"]
+    views = Counter(zip(*(column.to_pylist() for column in columns), strict=True))
     partial = [f"{source}/{scene} ({has} of {owed})" for (source, scene, owed), has in views.items() if has < owed]
     if partial:
         shown = ", ".join(partial[:REJECTS_SHOWN]) + ", and more" * (len(partial) > REJECTS_SHOWN)

@@ -73,8 +73,9 @@ def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Media, Ter
     except TerminalError as error:
         trouble = error
     with suppress(TerminalError):
-        build_manifest(sources, workspace, TRIED_SAMPLES, SCENES)
-        return SCENES, None
+        reasons = build_manifest(sources, workspace, TRIED_SAMPLES, SCENES).samples["reason"].to_pylist()
+        if {None, "missing_file"} & set(reasons):  # any other JSON is taken for a broken capture
+            return SCENES, None
     try:
         if probe(build_manifest(sources, workspace, TRIED_SAMPLES, VISUAL).samples, VISUAL).forms:
             return (AUDIO, trouble) if trouble and "could be" in str(trouble) else (VISUAL, None)

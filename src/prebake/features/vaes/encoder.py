@@ -76,7 +76,7 @@ class LatentEncoder(Vae):
         by_shape = defaultdict(list)
         for position, clip in enumerate(batch):
             by_shape[clip.facts.num_frames, clip.facts.height, clip.facts.width].append(position)
-        rows = {}
+        rows: dict[int, Row | Reject] = {}
         for shape, positions in by_shape.items():
             halves = self.latents([batch[each].frames for each in positions], shape)
             rows |= {position: _row(batch[position], each) for position, each in zip(positions, halves, strict=True)}

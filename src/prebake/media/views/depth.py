@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-import OpenEXR
 from numpy.typing import NDArray
 
 from prebake.errors import Reject
@@ -38,6 +37,8 @@ def read_depths(payload: Payload, frames: int, sizes: list[Size]) -> Iterator[ND
 
 
 def _decode(data: bytes, size: Size, what: str) -> NDArray[Any]:
+    import OpenEXR  # FFmpeg's decoder knows no channel Z
+
     parts = OpenEXR.File(io.BytesIO(data), header_only=True).parts
     if len(parts) != 1 or "Z" not in [channel.name for channel in parts[0].header["channels"]]:
         raise Reject("bad_depth", f"{what} is not an EXR of one part with a channel Z")

@@ -7,7 +7,7 @@ import numpy as np
 from prebake.errors import Reject
 from prebake.media.payload import Payload
 from prebake.media.resize import size_of
-from prebake.media.views.cameras import checked_intrinsics, checked_poses, inverted
+from prebake.media.views.cameras import Floats, checked_intrinsics, checked_poses, inverted
 from prebake.media.views.footage import frames_at
 from prebake.media.views.shots import Shot, Shots, camera_text, read_whole
 
@@ -26,7 +26,7 @@ def video_named_in(data: bytes) -> str | None:
 
 
 def read_realestate(payload: Payload, wanted: int) -> Shots:
-    rows = []
+    rows: list[Floats] = []
     for number, line in enumerate(camera_text(read_whole(payload, "the camera file")).split("\n"), 1):
         if line.strip() and (rows or not line.lstrip().startswith("http")):
             try:

@@ -51,7 +51,7 @@ class _Reader(pickle.Unpickler):
         _, kind, key, *_ = reference
         data = self._archive.read(f"{self._folder}/data/{key}")
         if kind == "bfloat16":
-            return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
+            return np.asarray(np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
         return np.frombuffer(data, _floats(kind, "<"))
 
 

@@ -79,7 +79,9 @@ def realestate_rows(tree: Tree, texts: list[str]) -> list[Row]:
         if found := next((videos[stem] for stem in beside + stems if len(videos.get(stem, [])) == 1), None):
             row.companions = {"video": found[0]}
         else:
-            row.content = Reject("missing_file", f"there is not one video called {printable(' or '.join(stems))}")
+            row.content = Reject(
+                "missing_file", f"no video, or more than one, is called {printable(' or '.join(stems))}"
+            )
     return rows
 
 

@@ -112,6 +112,8 @@ def test_a_failure_leaves_the_earlier_export_whole(baked, tmp_path, monkeypatch)
 def test_bad_targets_and_split_names(baked, tmp_path):
     assert "not a writable folder" in refusal(baked.latest, baked.recipe / "pt")
     release = shutil.copytree(baked.latest, tmp_path / "copy")
+    assert "is a release" in refusal(release, release / "pt")
+    assert not (release / "pt").exists()
     record = json.loads((release / "release.json").read_text())
     record["parts"][0]["split"] = "../elsewhere"
     (release / "release.json").write_text(json.dumps(record))

@@ -43,6 +43,7 @@ def test_collate_refuses_to_lose_a_column_or_ignore_a_filler():
         collate([{"codes": torch.ones(1, 1)}], padding={"code": -1})
 
 
+@pytest.mark.filterwarnings("ignore:.*batches of one row")
 @given(
     lengths=st.lists(st.integers(0, 300), max_size=200),
     limits=st.sampled_from([(1, None), (4, None), (None, 200), (3, 500)]),
@@ -73,6 +74,17 @@ def test_buckets_waste_little_and_follow_seed_and_epoch():
     assert first == list(BucketSampler(lengths, 16)) != list(BucketSampler(lengths, 16, seed=1))
     sampler.set_epoch(1)
     assert len(set(map(frozenset, first)) & set(map(frozenset, sampler))) < 5
+
+
+def test_max_frames_can_be_seconds_times_a_frame_rate():
+    assert [len(batch) for batch in BucketSampler([40] * 6, max_frames=2.5 * 50.0)] == [3, 3]
+
+
+@pytest.mark.filterwarnings("error")
+def test_it_warns_only_if_ranks_get_unequal_counts():
+    assert [len(BucketSampler([9] * 5, 2, rank=rank, world_size=2)) for rank in (0, 1)] == [2, 2]
+    with pytest.warns(UserWarning, match="5 batches of one row do not divide among 2 ranks"):
+        BucketSampler([9] * 5, 1, rank=0, world_size=2)
 
 
 def test_the_rank_is_the_process_groups():

@@ -45,5 +45,6 @@ def test_choosing_rows(baked):
     assert ids("--split", "train", "--rows", 2) == ["clips/00.wav", "clips/01.wav"]
     assert ids("--id", "clips/test/t0.wav") == ["clips/test/t0.wav"]
     assert ids("--rows", 0) == []
-    result = invoke("show", baked.latest, "--id", "clips/broken.wav")
-    assert (result.exit_code, "rejects.parquet" in result.stderr) == (65, True)
+    for absent in ("clips/broken.wav", "clips/caf\udce9.wav"):  # the second is a Latin-1 name, as a shell passes it
+        result = invoke("show", baked.latest, "--id", absent)
+        assert (result.exit_code, "rejects.parquet" in result.stderr) == (65, True)

@@ -1,5 +1,6 @@
 """Batches of rows of unequal length: which rows go together, and how they are padded."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -58,7 +59,7 @@ class BucketSampler(Sampler[list[int]]):
         lengths: ArrayLike,
         batch_size: int | None = None,
         *,
-        max_frames: int | None = None,
+        max_frames: float | None = None,
         shuffle: bool = True,
         seed: int = 0,
         rank: int | None = None,
@@ -71,7 +72,7 @@ class BucketSampler(Sampler[list[int]]):
             raise ValueError("Give one length for each row, such as dataset.lengths().")
         self._lengths = np.asarray(lengths)
         self._batch_size = batch_size or max(len(self._lengths), 1)
-        self._max_frames = max_frames
+        self._max_frames = None if max_frames is None else int(max_frames)  # seconds × frame rate is a float
         self._shuffle, self._seed = shuffle, seed
         self._rank, self._world_size = find_rank(rank, world_size)
         self._batches = self._plan(0)
@@ -92,6 +93,12 @@ class BucketSampler(Sampler[list[int]]):
         while len(batches) % self._world_size and len(batches) < len(self._lengths):
             largest = max(range(len(batches)), key=lambda number: len(batches[number]))
             batches[largest : largest + 1] = np.array_split(batches[largest], 2)
+        if len(batches) % self._world_size:
+            warnings.warn(
+                f"{len(batches)} batches of one row do not divide among {self._world_size} ranks, so ranks that step "
+                "together would hang. Allow larger batches, or use DistributedDataParallel's join().",
+                stacklevel=3,
+            )
         if self._shuffle:
             batches = [batches[number] for number in random.permutation(len(batches))]
         return batches[self._rank :: self._world_size]

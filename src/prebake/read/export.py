@@ -18,7 +18,7 @@ from prebake.read.pinned import Pinned
 from prebake.read.rows import Row, Rows
 from prebake.store import atomic
 from prebake.store.formats import Document
-from prebake.store.release import FeatureRecord, Release
+from prebake.store.release import RELEASE_FILE, FeatureRecord, Release
 
 RECORD_FILE = ".export.json"
 RUN_BYTES = 4 << 20
@@ -79,6 +79,8 @@ def _check_writable(folder: Path, splits: list[str]) -> None:
     existing = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
     if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
         raise TerminalError(f"Cannot export to {folder}: {existing} is not a writable folder. Choose another.")
+    if (existing / RELEASE_FILE).exists():
+        raise TerminalError(f"Cannot export to {folder}: {existing} is a release, which never changes. Choose another.")
     for split in splits:  # the release may be a stranger's
         if not re.fullmatch(r"\w[\w.-]*", split):
             raise TerminalError(f"The split {split!r} cannot be a folder's name. Export the others with --split.")

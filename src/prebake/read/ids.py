@@ -21,6 +21,8 @@ class IdIndex:
         return IdIndex, (self._parts,)
 
     def find(self, row_id: str) -> int | None:
+        if row_id.encode(errors="replace").decode() != row_id:  # bytes that are not UTF-8, which no id holds
+            return None
         if os.getpid() not in self._databases:
             self._databases[os.getpid()] = self._build()
         found = self._databases[os.getpid()].execute("SELECT position FROM ids WHERE id = ?", [row_id]).fetchone()

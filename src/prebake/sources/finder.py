@@ -57,11 +57,9 @@ class Finder:
         """For each cell, its file; or the name that the file would have, and why there is none."""
         base = posixpath.dirname(table)
         paths = list(map(_as_path, cells))
-        beside = self._beside(paths, table)
-        found = [
-            cell if cell in self.names and not base else beside.get(path)
-            for cell, path in zip(cells, paths, strict=True)
-        ]
+        exact = set() if base else self.names.intersection(cells)
+        beside = self._beside([path for cell, path in zip(cells, paths, strict=True) if cell not in exact], table)
+        found = [cell if cell in exact else beside.get(path) for cell, path in zip(cells, paths, strict=True)]
         # A search could pair a row whose file is gone with another folder's, so only if no name holds as it stands.
         if not any(found):
             rerooted = self._beside([f"/{path}" for path in paths if "/" in path and not path.startswith("..")], table)
@@ -75,16 +73,15 @@ class Finder:
         whole = posixpath.normpath(posixpath.join(self.root, base, path))
         return whole.removeprefix(self.root) if whole.startswith(self.root) else None
 
-    def _beside(self, paths: list[str], table: str) -> dict[str, str | None]:
+    def _beside(self, paths: list[str], table: str) -> dict[str, str]:
         """Paths in one folder are all read one way, so that a row whose file is gone cannot take a namesake."""
-        by_folder = defaultdict(list)
+        hits: dict[str, dict[int, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))  # by folder, then way
         for path in paths:
-            by_folder[posixpath.dirname(path)].append(path)
-        found: dict[str, str | None] = {}
-        for group in by_folder.values():
-            ways = zip(*(self._readings(path, table) for path in group), strict=False)
-            found.update(zip(group, next(filter(any, ways), ()), strict=False))
-        return found
+            for way, name in enumerate(self._readings(path, table)):
+                if name:
+                    hits[posixpath.dirname(path)][way][path] = name
+                    break
+        return {path: name for ways in hits.values() for path, name in ways[min(ways)].items()}
 
     def _readings(self, path: str, table: str) -> Iterator[str | None]:
         """The file, if any, by each way to read the path. The likeliest way is first."""

@@ -148,7 +148,7 @@ def test_files_belong_to_the_calling_user_who_has_no_name_in_the_image(engine, p
     # Only root can pose as another user; anyone else is the calling user already.
     uid = os.getuid() or 4321
     pose = f"import os, runpy; os.getuid = lambda: {uid}; os.umask(0); runpy.run_module('prebake_airflow')"
-    environment = os.environ | SETTINGS | {"HOME": str(project.root)}
+    environment = os.environ | SETTINGS | {"HOME": str(project.root), "USER": "someone"}
     subprocess.run([AIRFLOW_PYTHON, "-c", pose, project.recipe], env=environment, check=True)
     written = [*(project.root / "out").rglob("*"), *project.workspace.glob("cache/**/*")]
     assert len(project.rows()) == 1

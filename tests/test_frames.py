@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -182,7 +183,12 @@ def test_decoding_ahead_is_bounded_by_bytes(project):
     assert image.cost < short.cost < long.cost == pytest.approx(121 * image.cost)
     assert long.held_bytes >= 121 * 1280 * 704 * 3 > WINDOW_BYTES
     held = [each.held_bytes for each in (image, image, short, long)]
-    assert [len(window) for window in decode_ahead(range(4), [0] * 4, str, 0, held) if window] == [2, 1, 1]
+    decoded = []
+    windows = filter(None, decode_ahead(range(4), [0] * 4, decoded.append, 0, held))
+    assert [len(next(windows)), len(next(windows))] == [2, 1]
+    time.sleep(0.1)
+    assert 3 not in decoded
+    assert len(next(windows)) == 1
 
 
 def test_init_sees_pictures(project, monkeypatch):

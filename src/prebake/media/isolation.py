@@ -118,8 +118,9 @@ def _serve() -> None:
     os.dup2(2, 1)  # whatever a library prints stays out of the replies
     replies.write(b"!")
     replies.flush()
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        _send(replies, _answer(*pickle.load(sys.stdin.buffer)))
+    with suppress(EOFError):
+        while True:
+            _send(replies, _answer(*pickle.load(sys.stdin.buffer)))
 
 
 def _answer(function: Callable[..., Any], arguments: Any, limit: Seconds) -> tuple[Any, Exception | None]:

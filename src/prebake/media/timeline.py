@@ -69,9 +69,9 @@ class Timeline:
         lead = 0.0
         while True:  # an index can point past the frame that is wanted
             self._seek(self._origin + start - lead if lead < start else -math.inf)
-            head = next(frames := self._decode(), None)
-            if head and (head[1] <= self._origin + start or lead >= start):
-                return frames, head
+            found = next(frames := self._decode(), None)
+            if found and (found[1] <= self._origin + start or lead >= start):
+                return frames, found
             if lead >= start:
                 raise Reject("truncated", "the video's index is damaged")
             lead = max(lead * 4, 1)

@@ -12,7 +12,7 @@ from typing import BinaryIO, Generic, Literal, TypeVar
 import av
 import numpy as np
 
-from prebake.errors import Reject
+from prebake.errors import PassingReject, Reject
 from prebake.media.containers import is_cut_off
 from prebake.media.image import HDR_TRANSFERS
 from prebake.media.payload import Seconds, Span
@@ -76,8 +76,8 @@ def read_video(file: BinaryIO, selection: Selection, render: Render[Frame]) -> V
         with av.open(_Forgiving(file), "r", container_options=_CONTAINERS, metadata_errors="ignore") as container:
             timeline = Timeline(container)
             return _select(timeline, selection, render)
-    except MemoryError:
-        raise
+    except av.error.MemoryError:  # a damaged header can ask for any amount, and a full machine says the same
+        raise PassingReject("decoder_crashed", "FFmpeg was refused the memory that the file asks for") from None
     except av.FFmpegError as error:
         if timeline:
             raise Reject("truncated", f"the video is cut off or damaged: {error.strerror}") from None

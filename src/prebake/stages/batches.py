@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from prebake.console import log
@@ -32,16 +32,20 @@ def decode_ahead(
 ) -> Iterator[list[tuple[Task, Result]]]:
     """Yield windows of decoded tasks. The next window is decoded while the caller works on this one.
 
-    Windows are cut by `held_bytes` where that is known, and else by `seconds`.
+    Windows are cut by `held_bytes` where that is known, and else by `seconds`. A sample that overfills its window
+    may have to wait its turn: two windows' worth is all that is held at once.
     """
     size = min(max(BATCHES_PER_WINDOW * budget, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS)
     windows = cut_by_size(held_bytes, WINDOW_BYTES) if any(held_bytes) else cut_by_size(seconds, size)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "decode")
     ready: list[tuple[Task, Future[Result]]] = []
+    held = 0
     try:
         for window in [*windows, slice(0)]:
-            if sum(held_bytes[window]) > WINDOW_BYTES:  # too large to decode beside another
-                wait([future for _, future in ready])
+            held_before, held = held, sum(held_bytes[window])
+            if held_before + held > 2 * WINDOW_BYTES:
+                yield [(task, future.result()) for task, future in ready]
+                ready = []
             ahead = [(task, pool.submit(decode, task)) for task in tasks[window]]
             yield [(task, future.result()) for task, future in ready]
             ready = ahead

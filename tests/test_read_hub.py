@@ -72,6 +72,7 @@ def test_a_damaged_part_on_the_hub_is_named(published, hub):
     for reader in (ReleaseStream, ReleaseDataset):
         with pytest.raises(TerminalError, match=f"{part.name} in .* is damaged"):
             list(reader(REPO))
+    assert ReleaseDataset(REPO)[5]["id"] == "clips/05.wav"  # so opening reads no part whole
 
 
 def test_what_is_not_a_release(published, hub):

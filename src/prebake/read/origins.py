@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from prebake.errors import TerminalError
 from prebake.hub import call_hub
-from prebake.store.release import RELEASE_FILE, Part, Release, is_present
+from prebake.store.release import RELEASE_FILE, Part, Release
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi
@@ -33,8 +33,9 @@ class FolderOrigin:
             raise self._absent(part) from None
 
     def on_disk(self, parts: Sequence[Part]) -> "FolderOrigin":
-        for part in parts:
-            if not is_present(self.folder, part):
+        for part in parts:  # by size alone, so that opening reads no part whole; each page has its own checksum
+            path = self.folder / part.path
+            if not (path.is_file() and path.stat().st_size == part.size):
                 raise self._absent(part)
         return self
 

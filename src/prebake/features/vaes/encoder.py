@@ -7,6 +7,7 @@ from typing import Any
 import diffusers
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from prebake.errors import Reject, TerminalError
@@ -35,7 +36,7 @@ class LatentEncoder:
         by_shape = defaultdict(list)
         for position, clip in enumerate(batch):
             by_shape[clip.facts.num_frames, clip.facts.height, clip.facts.width].append(position)
-        rows = {}
+        rows: dict[int, Row | Reject] = {}
         for shape, positions in by_shape.items():
             with inference():
                 latents = self._normalise(self._encode(self._pixels([batch[each] for each in positions], shape)))
@@ -74,7 +75,7 @@ class LatentEncoder:
         return (latents - mean) * config.scale / std
 
 
-def _row(clip: Clip, latents: "np.ndarray[Any, Any]") -> Row | Reject:
+def _row(clip: Clip, latents: NDArray[np.float16]) -> Row | Reject:
     if not np.isfinite(latents).all():
         return Reject("non_finite", "the latents are not finite in float16")
     return {"latents": latents.reshape(-1), "latent_shape": latents.shape, "latent_input": clip.facts._asdict()}

@@ -7,6 +7,7 @@ from typing import Any
 import diffusers
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from prebake.errors import Reject, TerminalError
@@ -29,7 +30,7 @@ class Vae:
         if tile:
             self._vae.enable_tiling()
 
-    def latents(self, clips: Sequence[Iterable[bytes]], shape: tuple[int, int, int]) -> "np.ndarray[Any, Any]":
+    def latents(self, clips: Sequence[Iterable[bytes]], shape: tuple[int, int, int]) -> NDArray[np.float16]:
         """Float16 [B, C, T, H, W], of clips of 8-bit RGB frames that all have one `shape`: frames, height, width."""
         with inference():
             return self._normalise(self._encode(self._pixels(clips, shape))).to("cpu", torch.float16).numpy()
@@ -83,7 +84,7 @@ class LatentEncoder(Vae):
         return [rows[position] for position in range(len(batch))]
 
 
-def _row(clip: Clip, latents: "np.ndarray[Any, Any]") -> Row | Reject:
+def _row(clip: Clip, latents: NDArray[np.float16]) -> Row | Reject:
     if not np.isfinite(latents).all():
         return Reject("non_finite", "the latents are not finite in float16")
     return {"latents": latents.reshape(-1), "latent_shape": latents.shape, "latent_input": clip.facts._asdict()}

@@ -82,6 +82,15 @@ def test_each_vae_in_batches(project, name, monkeypatch):
     assert "(z - mean)" in (project.latest / "README.md").read_text()
 
 
+def test_sides_that_do_not_divide_are_cropped_and_not_resampled(project):
+    vae = seeded("wan2.1", project.root / "vae")
+    write_files(project.clips, {"a.png": saved(picture(0, 36, 22)), "tiny.png": saved(picture(0, 20, 3))})
+    encoding(project).run()
+    cropped, tiny = project.rows().values()
+    assert_equal_in_float16(cropped, reference(vae, picture(0, 36, 22)[None, 3:19, 2:34]))
+    assert tiny["latent_shape"] == [16, 1, 1, 2]
+
+
 def test_tiling_is_diffusers_own_for_wan(project):
     (vae := seeded("wan2.1", project.root / "vae")).enable_tiling()
     write_files(project.clips, {"a.png": saved(picture(0, 323, 16))})

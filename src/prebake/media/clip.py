@@ -12,7 +12,7 @@ from prebake.media.image import MAX_IMAGE_BYTES, decode_image, is_hdr_image, is_
 from prebake.media.padding import padded_indices
 from prebake.media.payload import Payload, Seconds
 from prebake.media.picture import Picture
-from prebake.media.resize import Pixels, cover, size_of, stretch
+from prebake.media.resize import Pixels, cover, cut, size_of, stretch
 from prebake.media.sizes import SIZES, Size, bucket_size, max_side_size, nearest_aspect, tier_of
 from prebake.media.video import Selection, Video, read_video
 
@@ -33,13 +33,14 @@ class Framing:
     pixel_step: int = 1  # each side is cut to a multiple of this
 
     def size_for(self, original: Size) -> Size:
+        return Size(*(max(side // self.pixel_step, 1) * self.pixel_step for side in self.uncut_size(original)))
+
+    def uncut_size(self, original: Size) -> Size:
         if self.max_side:
-            size = max_side_size(original, *self.max_side)
-        elif self.resolution == "original":
-            size = original
-        else:
-            size = bucket_size(self._tier(original), self.aspect_ratio or nearest_aspect(original))
-        return Size(*(max(side // self.pixel_step, 1) * self.pixel_step for side in size))
+            return max_side_size(original, *self.max_side)
+        if self.resolution == "original":
+            return original
+        return bucket_size(self._tier(original), self.aspect_ratio or nearest_aspect(original))
 
     def length_for(self, frames: int) -> int:
         return self.selection.max_frames if self.pad else frames + (1 - frames) % self.frame_step
@@ -78,11 +79,10 @@ def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
     room = threading.Semaphore(2 * _THREADS)
     rendered = 0
 
-    def finish(picture: Picture, size: Size) -> bytes:
+    def finish(picture: Picture, uncut: Size, size: Size) -> bytes:
         try:
-            return pack(
-                stretch(picture.pixels, size) if framing.max_side else cover(picture.pixels, size, picture.shown)
-            )
+            pixels = stretch(picture.pixels, uncut) if framing.max_side else cover(picture.pixels, uncut, picture.shown)
+            return pack(cut(pixels, size))
         finally:
             room.release()
 
@@ -92,7 +92,7 @@ def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
         size = framing.size_for(original)
         _check_size(framing.length_for(min(rendered, framing.selection.max_frames)), size)
         room.acquire()
-        return pool.submit(finish, picture, size)
+        return pool.submit(finish, picture, framing.uncut_size(original), size)
 
     with ThreadPoolExecutor(_THREADS) as pool, payload.open() as file:
         head = file.read(12)

@@ -36,6 +36,13 @@ def cover_float(pixels: NDArray[Any], target: Size, shown: Size | None = None) -
     return _cover(pixels, target, shown, np.dtype(np.float32))
 
 
+def cut(pixels: Pixels, target: Size) -> Pixels:
+    """The centre of one [H, W, 3] picture. Only one that is smaller than `target` is resampled."""
+    left, top = (round((own - wanted) / 2) for own, wanted in zip(size_of(pixels), target, strict=True))
+    centre = pixels[max(top, 0) :, max(left, 0) :][: target.height, : target.width]
+    return centre if size_of(centre) == target else cover(pixels, target)
+
+
 def stretch(pixels: Pixels, target: Size) -> Pixels:
     """One [H, W, 3] picture, whole, by Lanczos."""
     return np.array(Image.fromarray(pixels).resize(target, Image.Resampling.LANCZOS))

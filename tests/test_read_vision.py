@@ -67,6 +67,11 @@ def test_frames_are_one_uint8_tensor_and_latents_have_their_shape(baked, dataset
     assert dataset["clips/short.mkv"]["latent_shape"] == [24, 3, 12, 16]
 
 
+def test_a_row_from_datasets_is_a_source(baked):
+    row = next(each for each in baked.load()["train"] if each["id"] == "clips/short.mkv")
+    assert torch.equal(load_media(row, max_frames=2, keep="last").frames, pixels("short.mkv")[:, 1:])
+
+
 def test_batches_keep_sizes_apart_and_are_padded_in_time(dataset, monkeypatch):
     with pytest.raises(ValueError, match=r"\[3, 1, 12, 24\].*groups=dataset.sizes\(\)"):
         collate(list(dataset))

@@ -135,7 +135,10 @@ def _in_memory(source: Source) -> tuple[Pixels, float]:
             raise ValueError(
                 f"The row has no `frames`, only: {', '.join(source)}. Read a release of the kind `frames`."
             )
-        pixels, fps = _in_memory(source["frames"])
+        frames = source["frames"]
+        if isinstance(frames, list) and frames and all(isinstance(each, Image.Image) for each in frames):
+            frames = _channels_first(list(map(pixels_of, frames)))  # as `datasets` gives them
+        pixels, fps = _in_memory(frames)
         return pixels[: len(pixels) - (source.get("padded_frames") or 0)], source.get("fps") or fps
     if not isinstance(source, torch.Tensor):
         raise TypeError(f"Cannot load a {type(source).__name__}. Give a path, a Pillow image, a row or a uint8 tensor.")

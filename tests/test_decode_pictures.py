@@ -116,6 +116,42 @@ def test_a_video_written_to_a_pipe(form):
     assert np.array_equal(decode_video(data, 3, "last").frames, decode_video(data, 99).frames[27:])
 
 
+def test_a_hole_in_matroska_is_not_skipped(tmp_path):
+    path = pattern(tmp_path / "a.webm", "-c:v", "libvpx", "-g", 8, "-cluster_time_limit", 500, frames=60)
+    whole, data = decode_video(path, 99).frames, bytearray(path.read_bytes())
+    with av.open(path) as file:
+        block = list(file.demux())[28].pos
+    data[block - 3 : block + 4] = bytes(7)  # the header of one frame
+    assert {reason(decode_video, bytes(data), 40, keep) for keep in ("first", "last")} == {"truncated"}
+    assert np.array_equal(decode_video(bytes(data), 5).frames, whole[:5])
+    assert np.array_equal(decode_video(bytes(data), 5, "last").frames, whole[-5:])
+
+
+def test_matroska_from_a_pipe_that_breaks_off():
+    data = ffmpeg("-f", "lavfi", "-i", "testsrc2=size=64x48:rate=10:d=3", "-c:v", "ffv1", "-f", "matroska", "-")
+    assert reason(decode_video, data[: len(data) * 2 // 3], 3, "last") == "truncated"
+
+
+def test_matroska_whose_last_frame_is_held(tmp_path):
+    data = pattern(tmp_path / "a.mkv", "-c:v", "ffv1").read_bytes()
+    held = data.replace(struct.pack(">d", 3000), struct.pack(">d", 9000), 1)  # the header's length, in milliseconds
+    assert held != data
+    assert decode_video(held, 2, "last").times == pytest.approx([2.8, 2.9])
+
+
+def test_an_avif_image_is_not_taken_for_video():
+    assert reason(decode_video, saved(picture(), "AVIF"), 1) == "not_video"
+
+
+def test_unusual_colour_matrices(tmp_path):
+    plain, reserved, ycgco = (
+        pattern(tmp_path / f"{number}.mp4", *H264, "-bsf:v", f"h264_metadata=matrix_coefficients={number}", frames=1)
+        for number in (2, 3, 8)
+    )
+    assert np.array_equal(decode_video(reserved, 1).frames, decode_video(plain, 1).frames)
+    assert reason(decode_video, ycgco, 1) == "not_video"
+
+
 def test_the_last_frames_where_sound_runs_on_and_the_rate_drops(tmp_path):
     inputs = ["-f", "lavfi", "-i", "testsrc2=size=64x48:rate=10:d=3", "-f", "lavfi", "-i", "sine=r=8000:d=40"]
     slowing = ["-vf", "setpts='if(lt(N,24),N,24+(N-24)*20)'", "-vsync", "passthrough"]

@@ -14,6 +14,8 @@ _HEAD_BYTES = 8192
 _MOST_BOXES = 4096
 _USUAL_BYTES_PER_SECOND = 250_000  # 2 Mbit/s
 _MATROSKA = b"\x1aE\xdf\xa3"
+_SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+_HEIF_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _UNREADABLE = (struct.error, ValueError, ZeroDivisionError, KeyError, IndexError)
 
 
@@ -35,12 +37,51 @@ def is_cut_off(file: BinaryIO) -> bool:
         if head[8:12] == b"AVI ":
             return size + 1 < 8 + int.from_bytes(head[4:8], "little") < 0xFFFFFFFF
         if head.startswith(_MATROSKA):
-            start = head.index(b"\x18\x53\x80\x67") + 4  # the segment's length, whose first set bit tells its width
-            width = 9 - head[start].bit_length()
-            length = int.from_bytes(head[start : start + width]) & (unknown := (1 << 7 * width) - 1)
-            return length != unknown and start + width + length > size
+            _, body, length = _element(file, head.index(_SEGMENT))
+            return length is not None and body + length > size
         return any(kind in (b"mdat", b"moof") and end > size for kind, _, end in _boxes(file, size))
     return False
+
+
+def is_heif(file: BinaryIO) -> bool:
+    """FFmpeg opens these images as MP4, with a video stream for each tile of the picture."""
+    head, _ = _look(file)
+    return head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS
+
+
+def has_broken_clusters(file: BinaryIO, start: int, stop: float) -> bool:
+    """Between those offsets of a Matroska file. FFmpeg skips from such damage to the next cluster, with no error."""
+    head, end = _look(file)
+    position = cluster_end = 0
+    while head.startswith(_MATROSKA) and position < min(stop, end):
+        try:
+            kind, body, length = _element(file, position)
+        except _UNREADABLE:
+            return True
+        if length is not None and body + length > (cluster_end if position < cluster_end else end):
+            return True
+        position = body
+        if length is None:
+            continue
+        if kind == _SEGMENT:
+            end = body + length
+        elif kind == _CLUSTER and body + length > start:
+            cluster_end = body + length
+        else:
+            position += length
+    return False
+
+
+def _element(file: BinaryIO, position: int) -> tuple[bytes, int, int | None]:
+    """Matroska's: its kind, where its body starts, and its length if it states one."""
+    file.seek(position)
+    head = file.read(12)
+    kind = head[: 9 - head[0].bit_length()]  # the first set bit of a number tells its width
+    width = 9 - head[len(kind)].bit_length()
+    if len(kind) > 4 or width > 8:
+        raise ValueError("not an element")
+    length = int.from_bytes(head[len(kind) : len(kind) + width]) & (unknown := (1 << 7 * width) - 1)
+    return kind, position + len(kind) + width, None if length == unknown else length
 
 
 def _look(file: BinaryIO) -> tuple[bytes, int]:

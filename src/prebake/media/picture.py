@@ -8,9 +8,14 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
+from prebake.errors import Reject
 from prebake.media.image import check_pixels, pixels_of
 from prebake.media.resize import Pixels
 from prebake.media.sizes import Size
+
+# Colour matrices, as ITU-T H.273 numbers them.
+_UNTAGGED, _RESERVED = 2, 3
+_CONVERTIBLE = (0, 1, _UNTAGGED, 4, 5, 6, 7, 9)
 
 
 class Picture(NamedTuple):
@@ -37,6 +42,10 @@ class Screen:
 
     def show(self, frame: av.VideoFrame) -> Picture:
         shown = self.size(frame)
+        if frame.colorspace == _RESERVED:  # players ignore it
+            frame.colorspace = _UNTAGGED
+        if frame.colorspace not in _CONVERTIBLE:
+            raise Reject("not_video", f"FFmpeg cannot convert the video's colour matrix, number {frame.colorspace}")
         has_alpha = frame.format.has_palette or any(each.is_alpha for each in frame.format.components)
         # swscale takes the matrix and the range from the frame's tags. Bicubic is the `ffmpeg` program's choice.
         converted = self._reformatter.reformat(

@@ -38,7 +38,8 @@ class Timeline:
         self.stream.codec_context.thread_count = 1  # with more, damage shows differently from run to run
         self.fps = float(self.stream.average_rate or DEFAULT_FPS)
         self._tick = float(self.stream.time_base or 1)
-        self._is_avi = file.format.name == "avi"
+        self._is_avi, self._is_matroska = file.format.name == "avi", "matroska" in file.format.name
+        self.demuxed: tuple[int, float] = (0, 0)  # the offsets in the file that were read since the last seek
         _check_length(self._stated_end() - (self.stream.start_time or 0) * self._tick)
         self._unread = self._decode()
         self._head = next(self._unread, None)
@@ -93,15 +94,16 @@ class Timeline:
                 yield frame, time
 
     def _packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
-        # Matroska states only the length of its longest stream.
-        watched = list(self._file.streams) if "matroska" in self._file.format.name else [self.stream]
-        reached = None
-        for packet in self._file.demux(watched):
+        first = reached = None
+        for packet in self._file.demux(self.stream):
+            first = first or packet.pos
+            self.demuxed = first or 0, packet.pos or math.inf  # the last packet is empty, and has no offset
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                stop = float((stamp + (packet.duration or 0)) * packet.time_base)
+                stop = (stamp + (packet.duration or 0)) * self._tick
                 reached = stop if reached is None else max(reached, stop)
-            if packet.stream is self.stream:
-                yield packet  # type: ignore[misc]
+            yield packet
+        if self._is_matroska:  # it states the length of its longest stream, and often not how long a frame lasts
+            return
         if reached is not None and reached < (stated := self._stated_end()) - _END_SLACK - 2 / self.fps:
             raise Reject("truncated", f"the header says {stated:.2f} s, and the file holds {reached:.2f} s")
 
@@ -109,7 +111,7 @@ class Timeline:
         """0 where the file does not say."""
         if self._is_avi:  # FFmpeg shortens its `duration` to fit a cut-off file; a pipe's writer leaves 2³⁰ frames
             return self.stream.frames * self._tick if self.stream.frames < 1 << 30 else 0
-        if "matroska" in self._file.format.name:
+        if self._is_matroska:
             is_estimate = self.stream.duration is not None  # from the bit rate
             return 0 if is_estimate else (self._file.duration or 0) / av.time_base
         return ((self.stream.start_time or 0) + self.stream.duration) * self._tick if self.stream.duration else 0

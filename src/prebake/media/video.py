@@ -13,7 +13,7 @@ import av
 import numpy as np
 
 from prebake.errors import PassingReject, Reject
-from prebake.media.containers import is_cut_off
+from prebake.media.containers import has_broken_clusters, is_cut_off, is_heif
 from prebake.media.image import HDR_TRANSFERS
 from prebake.media.payload import Seconds, Span
 from prebake.media.picture import Picture, Screen
@@ -70,18 +70,24 @@ def read_video(file: BinaryIO, selection: Selection, render: Render[Frame]) -> V
         raise Reject("empty", "the file has no bytes")
     if is_cut_off(file):
         raise Reject("truncated", "the file is shorter than its header says")
+    if is_heif(file):
+        raise Reject("not_video", "the file is a HEIC or AVIF image; convert it to PNG, JPEG or WebP")
     file.seek(0)
     timeline = None
     try:
         with av.open(_Forgiving(file), "r", container_options=_CONTAINERS, metadata_errors="ignore") as container:
             timeline = Timeline(container)
-            return _select(timeline, selection, render)
+            video = _select(timeline, selection, render)
+        if has_broken_clusters(file, *timeline.demuxed):
+            raise Reject("truncated", "the video is cut off or damaged")
+        return video
     except av.error.MemoryError:  # a damaged header can ask for any amount, and a full machine says the same
         raise PassingReject("decoder_crashed", "FFmpeg was refused the memory that the file asks for") from None
     except av.FFmpegError as error:
         if timeline:
             raise Reject("truncated", f"the video is cut off or damaged: {error.strerror}") from None
-        raise Reject("not_video", f"FFmpeg cannot read the file as video: {error.strerror}") from None
+        detail = f"the file cannot be read as an image or as MP4, MOV, MKV, WebM or AVI video: {error.strerror}"
+        raise Reject("not_video", detail) from None
 
 
 class _Forgiving:

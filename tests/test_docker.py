@@ -9,6 +9,7 @@ import time
 
 import pytest
 import yaml
+from PIL import Image
 
 from support.airflow import AIRFLOW_PYTHON, query, run_dag
 from support.engine import IMAGE, build_images, docker, running_engine
@@ -153,6 +154,16 @@ def test_files_belong_to_the_calling_user_who_has_no_name_in_the_image(engine, p
     written = [*(project.root / "out").rglob("*"), *project.workspace.glob("cache/**/*")]
     assert len(project.rows()) == 1
     assert {path.lstat().st_uid for path in written} == {uid}
+
+
+def test_frames_and_latents_run_in_their_images(engine, project):
+    build_images("vision")
+    project.clips.mkdir()
+    Image.radial_gradient("L").save(project.clips / "glow.png")
+    latents = {"kind": "latents", "model": "stabilityai/sd-vae-ft-mse", "max_side": 64}
+    run_dag(project.configure(features=[{"kind": "frames", "max_side": 64}, latents]), environment=SETTINGS)
+    [row] = project.load()["train"]
+    assert (row["frames"][0].size, row["latent_shape"]) == ((64, 64), [4, 1, 8, 8])
 
 
 SAVE_SEEDED_MODELS = """

@@ -30,7 +30,12 @@ class StageOperator(DockerOperator):
     template_ext = ()
 
     def __init__(self, *, recipe_file: str, terminal: int | None = None, **kwargs: Any) -> None:
-        fixed = {"image": "", "mount_tmp_dir": False, "xcom_all": True, "shm_size": container.SHARED_MEMORY_BYTES}
+        fixed: dict[str, Any] = {
+            "image": "",
+            "mount_tmp_dir": False,
+            "xcom_all": True,
+            "shm_size": container.SHARED_MEMORY_BYTES,
+        }
         super().__init__(**(fixed | kwargs))
         self.recipe_file = recipe_file
         self.terminal = terminal

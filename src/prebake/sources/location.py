@@ -97,7 +97,7 @@ class PayloadReader:
     def _read_whole(self, location: Location) -> tuple[Payload, Digest]:
         if self._seeks and (extent := Extent.of(location.path, *location.member or ())).size > MOST_HELD_BYTES:
             with extent.open() as file:
-                return Payload(b"", extent=extent), hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                return Payload(b"", extent=extent), hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         return _hashed(_read_file(location))
 
     def _shared(self, location: Location, make: Callable[[], Any]) -> Any:

@@ -113,7 +113,7 @@ class PayloadReader:
         most = MOST_HELD_BYTES if most is None else most
         if self._seeks and (extent := Extent.of(location.path, *location.member or ())).size > most:
             with extent.open() as file:
-                return Payload(b"", extent=extent), hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                return Payload(b"", extent=extent), hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         return _hashed(_read_file(location))
 
     def _shared(self, location: Location, make: Callable[[], Any]) -> Any:

@@ -1,7 +1,7 @@
 """A wheel, and an install from a git URL, each run a recipe outside the checkout."""
 
 import json
-import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +19,8 @@ def wheel(folder):
 
 
 def git_url(_):
+    if not (shutil.which("git") and (ROOT / ".git").exists()):
+        pytest.skip("needs git, and a checkout")
     return f"prebake @ git+{ROOT.as_uri()}"
 
 
@@ -31,7 +33,7 @@ def test_the_base_install_runs_a_recipe(project, tmp_path, package):
 
     def run(program, *arguments):
         command = [environment / "bin" / program, *arguments]
-        return subprocess.run(command, cwd=project.root, env=os.environ, capture_output=True, text=True)
+        return subprocess.run(command, cwd=project.root, capture_output=True, text=True)
 
     project.add_clips(2)
     assert json.loads(run("prebake", "run", "recipe.yaml", "--json").stdout)["rows"] == 2

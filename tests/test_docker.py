@@ -156,6 +156,16 @@ def test_files_belong_to_the_calling_user_who_has_no_name_in_the_image(engine, p
     assert {path.lstat().st_uid for path in written} == {uid}
 
 
+def test_hub_in_and_hub_out_leave_the_token_nowhere(engine, project, hub):
+    clips = {clip.name: clip.read_bytes() for clip in project.add_clips(3)}
+    hub.seed("someone/speech", clips, private=True)
+    project.configure(sources=[{"hub": "someone/speech"}], publish=[{"hub": "you/baked"}])
+    assert run_dag(project, environment=SETTINGS)["rows"] == len(project.load("you/baked")["train"]) == 3
+    files = [path for path in project.workspace.rglob("*") if path.is_file()]
+    assert project.workspace / "airflow" / "airflow.db" in files
+    assert [path for path in files if hub.token.encode() in path.read_bytes()] == []
+
+
 def test_frames_and_latents_run_in_their_images(engine, project):
     build_images("vision")
     project.clips.mkdir()

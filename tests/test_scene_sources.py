@@ -155,6 +155,48 @@ def test_a_file_is_owed_wherever_its_folder_exists(project):
     }
 
 
+def test_views_stay_together_under_any_folders(project):
+    for group in ("test", "all/2024/static"):
+        scenes.write_lyra(project.clips / group, 1, 2, frames=1)
+    assert {(each["scene"], each["view"], each["scene_views"], each["split"]) for each in listed(project)} == {
+        (scene, view, 2, split)
+        for scene, split in [("test/scene0", "test"), ("all/2024/static/scene0", "train")]
+        for view in "01"
+    }
+
+
+def test_a_view_whose_folders_are_empty_is_still_owed(project):
+    scenes.write_lyra(project.clips, 1, 4, frames=1)
+    for path in list(project.clips.glob("[023]/*/*")):
+        path.unlink()
+    samples = listed(project)
+    assert [each["reason"] for each in samples] == ["missing_file", None, "missing_file", "missing_file"]
+    assert samples[1]["scene_views"] == 4
+
+
+def test_two_samples_cannot_be_one_view(project):
+    for take in "ab":
+        write_capture(project.clips / "room" / take, fl_x=80)
+    source = {"path": "clips", "fields": "{scene}/{take}/transforms.json"}
+    assert "both be the view 0 of the scene room" in project.configure(sources=[source]).refusal()
+    assert [each["scene_views"] for each in listed(project, fields="{scene}/{view}/transforms.json")] == [2, 2]
+
+
+@pytest.mark.parametrize("lacking", ["", "inner/"])
+def test_a_capture_never_takes_another_s_images_for_those_it_lost(project, lacking):
+    write_capture(project.clips, fl_x=80)
+    write_capture(project.clips / "inner", fl_x=80)
+    shutil.rmtree(project.clips / lacking / "images")
+    rejects = {each["id"]: each["reason"] for each in listed(project) if each["reason"]}
+    assert rejects == {f"clips/{lacking}transforms.json": "missing_file"}
+
+
+def test_a_capture_may_name_another_s_image_and_list_its_distortion(project):
+    write_capture(project.clips, own={"file_path": "inner/images/0.png"}, fl_x=80)
+    write_capture(project.clips / "inner", own={"file_path": "../images/0"}, fl_x=80, distortion_params=[0, 0.2])
+    assert [(each["reason"], each["distortion"]) for each in listed(project)] == [(None, "k2=0.2"), (None, "")]
+
+
 def test_what_scenes_cannot_do_is_refused(project):
     write_lossless(project.clips / "plain.mkv", FRAMES)
     assert "holds no scenes" in project.refusal()
@@ -168,7 +210,9 @@ def test_scenes_from_the_hub(hub, project):
     files = [path for path in project.clips.rglob("*") if path.is_file()]
     hub.seed("someone/scenes", {str(path.relative_to(project.clips)): path.read_bytes() for path in files})
     assert project.configure(sources=[{"hub": "someone/scenes", "config": "static"}]).run()["rows"] == 3
-    np.testing.assert_array_equal(frames_of(project.rows()["scenes/static/1/rgb/scene0.mp4"]), scenes.frames_of(0, 1))
+    row = project.rows()["scenes/static/1/rgb/scene0.mp4"]
+    assert (row["scene"], row["view"], row["scene_views"]) == ("static/scene0", "1", 2)
+    np.testing.assert_array_equal(frames_of(row), scenes.frames_of(0, 1))
 
 
 def test_init_recognises_scenes(project, monkeypatch):

@@ -34,6 +34,7 @@ class _Lens(BaseModel):
     k4: float = 0
     p1: float = 0
     p2: float = 0
+    distortion_params: list[float] | None = None  # Nerfstudio's other spelling of those six
     camera_model: str = "PINHOLE"
     is_fisheye: bool = False
 
@@ -41,6 +42,11 @@ class _Lens(BaseModel):
 class Frame(_Lens):
     file_path: str
     transform_matrix: list[tuple[float, float, float, float]] = Field(min_length=3, max_length=4)
+
+    @property
+    def distortion(self) -> dict[str, float]:
+        listed = dict(zip(DISTORTION, self.distortion_params or (), strict=False))
+        return {name: listed.get(name) or getattr(self, name) for name in DISTORTION}
 
     def intrinsics(self, size: Size) -> Floats:
         """For an image of this size, which may be a smaller copy of the one that was calibrated."""

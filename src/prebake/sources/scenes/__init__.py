@@ -43,6 +43,12 @@ def _as_scenes(rows: Iterable[Row]) -> Iterator[Row]:
                 f"{views[0].place}: the scene {scene} would have views in the splits {' and '.join(splits)}. "
                 "Split by scene, as in `splits: {by: scene, validation: 0.02}`."
             )
+        first_of: dict[str, Row] = {}
         for row in views:
+            if (first := first_of.setdefault(view := row.metadata["view"], row)) is not row:
+                raise TerminalError(
+                    f"{first.place} and {row.place} would both be the view {view} of the scene {scene}. "
+                    "Rename one of their folders, or change the `fields` or `constants` that set `scene` or `view`."
+                )
             row.metadata["scene_views"] = len(views)
             yield row

@@ -24,8 +24,9 @@ from prebake.store.digests import digest_of
 from prebake.store.formats import is_damage, read_table, write_table
 
 _CAPTURES = ("transforms.json", "transforms_train.json")  # of these, a folder's first is read
-_MEMORY_VERSION = "1"
+_MEMORY_VERSION = "2"
 _TEXTS_TRIED = 32  # so that a folder of captions is not read through in search of cameras
+_NAMESAKE = Reject("missing_file", "the only such file belongs to another capture")
 
 
 def captures_among(names: list[str]) -> list[str]:
@@ -37,14 +38,18 @@ def captures_among(names: list[str]) -> list[str]:
 
 
 def capture_rows(tree: Tree, captures: list[str]) -> list[Row]:
-    finder, rows = Finder(tree), []
+    finder, folders, rows = Finder(tree), set(map(posixpath.dirname, captures)), []
     for name, note in _notes(tree, captures, "captures", _note_capture).items():
         rows.append(row := _row(tree, name, posixpath.dirname(name) or posixpath.basename(tree.root)))
         if isinstance(note, Reject):
             row.content = note
             continue
         row.metadata["distortion"] = note["distortion"]
-        images = finder.resolve(note["images"], name)
+        found = zip(note["images"], finder.resolve(note["images"], name), strict=True)
+        images = [
+            (stated, _NAMESAKE) if not reject and _is_namesake(tree, name, stated, image, folders) else (image, reject)
+            for stated, (image, reject) in found
+        ]
         if lost := [(printable(image), reject) for image, reject in images if reject]:
             (image, reject), share = lost[0], f"{len(lost):,} of its {count(len(images), 'image')}"
             row.content = Reject(reject.reason, f"the capture lacks {share}. For {image}, {reject.detail}")
@@ -85,6 +90,17 @@ def realestate_rows(tree: Tree, texts: list[str]) -> list[Row]:
     return rows
 
 
+def _is_namesake(tree: Tree, capture: str, stated: str, image: str, folders: set[str]) -> bool:
+    """Captures name their images alike, so a search for one that is gone can end in another capture's folder."""
+    own, owner = posixpath.dirname(capture), posixpath.dirname(image)
+    meant = posixpath.join(tree.root, own, posixpath.dirname(stated.replace("\\", "/")))
+    if posixpath.normpath(meant) == posixpath.normpath(posixpath.join(tree.root, owner)):
+        return False
+    while owner and owner not in folders:
+        owner = posixpath.dirname(owner)
+    return owner != own and owner in folders
+
+
 def _stem(name: str) -> str:
     return posixpath.splitext(name)[0]
 
@@ -95,7 +111,8 @@ def _row(tree: Tree, name: str, scene: str) -> Row:
 
 def _note_capture(data: bytes) -> dict[str, Any]:
     frames = parse_capture(data)
-    worst = {name: max((getattr(frame, name) for frame in frames), key=abs) for name in DISTORTION}
+    stated = [frame.distortion for frame in frames]
+    worst = {name: max((each[name] for each in stated), key=abs) for name in DISTORTION}
     distortion = ", ".join(f"{name}={value:g}" for name, value in worst.items() if value)
     return {"images": [frame.file_path for frame in frames], "distortion": distortion}
 

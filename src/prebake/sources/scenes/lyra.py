@@ -14,7 +14,7 @@ from prebake.sources.tree import Tree, printable
 _SUFFIXES = {"rgb": ".mp4", "pose": ".npz", "intrinsics": ".npz", "depth": ".zip", "latent": ".pkl"}
 _OPTIONAL = ("depth", "latent")
 # A lone camera needs no numbered folder.
-_FILE = re.compile(rf"(?P<group>(?:.*/)??)(?P<view>[0-9]+/|)(?P<role>{'|'.join(_SUFFIXES)})/(?P<scene>[^/]+)\.\w+")
+_FILE = re.compile(rf"(?P<group>(?:.+?/)??)(?P<view>[0-9]+/|)(?P<role>{'|'.join(_SUFFIXES)})/(?P<scene>[^/]+)\.\w+")
 
 Views = dict[str, dict[tuple[str, str], str]]  # by view's folder, then by role and scene
 
@@ -32,6 +32,7 @@ def _rows(tree: Tree, group: str, views: Views) -> list[Row]:
     """Every scene is owed every view, so a view whose files are all gone is still a sample."""
     if not any(role in ("pose", "intrinsics") for files in views.values() for role, _ in files):
         return []
+    views = views | {view: {} for view in _emptied(tree, group, views)}
     roles = {
         view: [role for role in _SUFFIXES if role not in _OPTIONAL or tree.has_folder(f"{group}{view}{role}")]
         for view in sorted(views, key=_number)
@@ -48,6 +49,17 @@ def _rows(tree: Tree, group: str, views: Views) -> list[Row]:
             split = split_by_folder(video)
             rows.append(Row(tree.describe(video), video, metadata, reject, split=split, companions=names))
     return rows
+
+
+def _emptied(tree: Tree, group: str, views: Views) -> set[str]:
+    """A tree lists only files, so views whose folders hold none are sought beside those that are known."""
+    known, waiting = set(views), list(filter(None, views))
+    while waiting:
+        number, digits = _number(view := waiting.pop()), len(view) - 1
+        beside = {f"{each:0{width}d}/" for each in (number - 1, number + 1) for width in (1, digits)}
+        waiting += (found := [each for each in beside - known if tree.has_folder(f"{group}{each}rgb")])
+        known.update(found)
+    return known - set(views)
 
 
 def _number(view: str) -> int:

@@ -179,6 +179,8 @@ def test_each_bad_view_is_a_named_reject_and_its_scene_is_reported(project):
         ("bad_depth", "depth", lambda path: path.write_bytes(path.read_bytes()[:-40])),
         ("bad_depth", "depth", lambda path: cut_members(path, 20)),
         ("bad_depth", "depth", lambda path: cut_members(path, -20)),
+        ("bad_depth", "depth", lambda path: spoil_packed(path, zipfile.ZIP_LZMA)),
+        ("bad_depth", "depth", lambda path: spoil_packed(path, zipfile.ZIP_BZIP2)),
         ("size_mismatch", "depth", lambda path: maps(path, depths[:, :8])),
         ("bad_latents", "latent", lambda path: torch.save(torch.ones(1, 16, 3, 2, 4), path)),
         ("non_finite", "latent", lambda path: torch.save(torch.full((1, 16, 2, 2, 4), 1e9), path)),
@@ -193,6 +195,14 @@ def test_each_bad_view_is_a_named_reject_and_its_scene_is_reported(project):
     assert {(row["view"], row["scene_views"]) for row in project.rows().values()} == {("0", 2)}
     assert f"{len(faults)} scenes lost views" in result.stderr
     assert "clips/scene0 (1 of 2)" in result.stderr
+
+
+def spoil_packed(path, method):
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for number in range(9):
+            archive.writestr(f"{number}.exr", bytes(range(256)))
+    data = path.read_bytes()
+    path.write_bytes(data[:44] + b"\xff" * 20 + data[64:])
 
 
 def cut_members(path, end):

@@ -32,7 +32,9 @@ def read_depths(payload: Payload, frames: int, sizes: list[Size]) -> Iterator[ND
                 if member.file_size > MAX_IMAGE_BYTES:
                     raise Reject("too_large", f"depth map {number} is over {MAX_IMAGE_BYTES >> 20} MB")
                 yield _decode(archive.read(member), size, f"depth map {number}")
-    except ZIP_DAMAGE as error:
+    except (*ZIP_DAMAGE, OSError) as error:
+        if getattr(error, "errno", None):  # the disk has failed; bzip2 gives its errors no number
+            raise
         raise Reject("bad_depth", f"the zip of depth maps, or an EXR in it, is damaged: {error}") from None
 
 

@@ -1,6 +1,7 @@
 """The files of a view in Lyra's folders: a video, and its poses and intrinsics as NumPy archives."""
 
 import io
+import lzma
 import zipfile
 import zlib
 from tokenize import TokenError
@@ -13,7 +14,7 @@ from prebake.media.views.cameras import MAX_CAMERA_BYTES, Floats, checked_intrin
 from prebake.media.views.footage import frames_in_turn
 from prebake.media.views.shots import Shot, Shots, read_whole
 
-ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, OverflowError)
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, ValueError, EOFError, RuntimeError, OverflowError)
 _NPZ_DAMAGE = (*ZIP_DAMAGE, OSError, MemoryError, SyntaxError, TokenError, TypeError)  # a header can claim any shape
 
 

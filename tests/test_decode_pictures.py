@@ -4,8 +4,10 @@ import io
 import os
 import signal
 import struct
+import sys
 import time
 import zlib
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -18,7 +20,8 @@ from prebake.media.containers import estimate_video_seconds
 from prebake.media.image import decode_image
 from prebake.media.isolation import Isolated
 from prebake.media.payload import Span
-from prebake.media.video import Selection, decode_video, read_video
+from prebake.media.resize import cover
+from prebake.media.video import Selection, read_video
 from support.clips import noise_frames, write_lossless
 from support.pictures import ffmpeg, gap, pattern, picture, rendered, saved
 
@@ -42,6 +45,13 @@ def reason(decode, *arguments):
     with pytest.raises(Reject) as caught:
         decode(*arguments)
     return caught.value.reason
+
+
+def decode_video(source, max_frames, keep="first"):
+    """Of bytes or a path. `frames` is [T, H, W, 3], at the size on screen."""
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        video = read_video(file, Selection(max_frames, keep), lambda each, size: cover(each.pixels, size, each.shown))
+    return replace(video, frames=np.stack(video.frames))
 
 
 def selected(path, *options, **named):
@@ -208,3 +218,12 @@ def test_only_a_fault_is_blamed_on_the_bytes():
         assert (type(caught.value), caught.value.reason) == (kind, "decoder_crashed")
     with pytest.raises(PassingReject, match="decoder_timeout"):
         Isolated(limit=0.1).call(time.sleep, 600)
+
+
+@pytest.mark.parametrize(
+    ("call", "status"),
+    [((int, "many"), 1), ((sys.exit, 3), 3), ((os.stat, "."), 0)],  # the last gives a reply that is no record
+)
+def test_a_bug_in_the_decoder_is_no_reject(call, status):
+    with pytest.raises(RuntimeError, match=f"exit status {status}"):
+        Isolated(limit=60).call(*call)

@@ -60,6 +60,8 @@ class Isolated:
             with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
                 _send(cast(IO[bytes], child.stdin), (function, arguments, self._limit))
                 reply = _Replies(cast(IO[bytes], child.stdout)).load()
+            if reply is None:
+                child.communicate()  # it may be on its way out, and a kill would hide why
         finally:
             timer.cancel()
             timer.join()
@@ -85,9 +87,11 @@ class _Replies(pickle.Unpickler):
         raise pickle.UnpicklingError(f"{module}.{name} is not a record")
 
 
-def _crash(status: int) -> Reject:
-    """Only a fault says something about the bytes. A kill may be for want of memory."""
-    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+def _crash(status: int) -> Exception:
+    """Only a fault says something about the bytes. A kill may be for want of memory. An exit is a bug of ours."""
+    if status >= 0:
+        return RuntimeError(f"The decoder's process ended twice with exit status {status}. See its output above.")
+    cause = signal.strsignal(-status)
     return (Reject if -status in _FAULTS else PassingReject)("decoder_crashed", f"the decoder died twice: {cause}")
 
 

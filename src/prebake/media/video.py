@@ -1,24 +1,20 @@
 """The first or last frames of a video, or a reject that says why not. Only those frames are ever held."""
 
-import io
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import BinaryIO, Generic, Literal, TypeVar
 
 import av
-import numpy as np
 
 from prebake.errors import PassingReject, Reject
 from prebake.media.containers import has_broken_clusters, is_cut_off, is_heif
 from prebake.media.image import HDR_TRANSFERS
 from prebake.media.payload import Seconds, Span
 from prebake.media.picture import Picture, Screen
-from prebake.media.resize import Pixels, cover
 from prebake.media.sizes import Size
 from prebake.media.timeline import Timeline
 
@@ -56,13 +52,6 @@ class Video(Generic[Frames]):
     times: list[Seconds]  # of each frame, from the start of the video
     trimmed: bool  # whether `max_frames` left any out
     hdr: bool
-
-
-def decode_video(source: bytes | Path, max_frames: int, keep: Keep = "first") -> Video[Pixels]:
-    """`frames` is [T, H, W, 3], at the size on screen. A path that cannot be opened raises `OSError`."""
-    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-        video = read_video(file, Selection(max_frames, keep), lambda each, size: cover(each.pixels, size, each.shown))
-    return Video(**{**vars(video), "frames": np.stack(video.frames)})
 
 
 def read_video(file: BinaryIO, selection: Selection, render: Render[Frame]) -> Video[list[Frame]]:

@@ -258,3 +258,9 @@ def test_a_bad_batch_is_refused(mistake, message):
 def test_a_video_cannot_be_edited_as_an_image(video):
     with pytest.raises(ValueError, match="max_frames=1"):
         build_image_edit_batch(video, max_side=32)
+
+
+@pytest.mark.parametrize(("aspect", "bucket", "shape"), [("16:9", "16,9", (480, 832)), ("auto", "1,1", (640, 640))])
+def test_a_size_may_be_spelled_as_in_a_recipe(aspect, bucket, shape):
+    media = load_media(Image.new("RGB", (8, 8)), resolution="480p", aspect_ratio=aspect)
+    assert (media.aspect_ratio, media.frames.shape[2:]) == (bucket, shape)

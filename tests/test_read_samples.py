@@ -123,7 +123,7 @@ def test_the_resolution_comes_from_the_untransformed_video(height, width, tier):
 
 def test_an_explicit_resolution_wins_and_a_huge_video_needs_one():
     huge = {"video": torch.empty(0, 2049, 4000)}
-    assert only(huge, resolution=480)[0]["resolution"] == "480"
+    assert {only(huge, resolution=each)[0]["resolution"] for each in (480, "480p")} == {"480"}
     with pytest.raises(ValueError, match=r"policy/0.*Name a resolution"):
         only(huge)
 

@@ -1,6 +1,5 @@
 """The options and columns that the features of images and video share."""
 
-import re
 from typing import Any, Self
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ from prebake.media.clip import MAX_CLIP_BYTES, Clip, Framing, Pack, make_clip
 from prebake.media.isolation import Isolated
 from prebake.media.kinds import VISUAL
 from prebake.media.payload import Payload, Seconds
-from prebake.media.sizes import SIZES, bucket_size
+from prebake.media.sizes import SIZES, aspect_name, bucket_size, tier_name
 from prebake.media.timeline import DEFAULT_FPS
 from prebake.media.video import Keep, Selection
 from prebake.options import suggest
@@ -54,14 +53,14 @@ class Framed(Feature):
     @classmethod
     def _is_a_tier(cls, resolution: str) -> str:
         known = [*SIZES, "auto", "original"]
-        if (name := resolution.strip().lower().removesuffix("p")) not in known:
+        if (name := tier_name(resolution)) not in known:
             raise ValueError(f"{resolution!r} is not a resolution. {suggest(name, known)}")
         return name
 
     @field_validator("aspect_ratio")
     @classmethod
     def _has_a_comma(cls, aspect: str) -> str | None:
-        return None if aspect == "auto" else re.sub(r"\s*[,:/x]\s*", ",", aspect.strip())
+        return aspect_name(aspect)
 
     @model_validator(mode="after")
     def _asks_for_one_size(self) -> Self:

@@ -1,6 +1,7 @@
 """The sizes that Cosmos models train on, and the way to them in exact arithmetic."""
 
 import math
+import re
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -43,6 +44,16 @@ SIZES = {  # by tier, then by aspect
 }
 _DETECTED_ASPECTS = {f"{w},{h}": Fraction(w, h) for w, h in [(16, 9), (4, 3), (1, 1), (3, 4), (9, 16)]}
 _TIER_BY_SHORTER_SIDE = {256: "256", 640: "480", 960: "720", 2048: "768"}
+
+
+def tier_name(typed: object) -> str:
+    """`480p` is `480`."""
+    return str(typed).strip().lower().removesuffix("p")
+
+
+def aspect_name(typed: object) -> str | None:
+    """`16:9` is `16,9`. None, for `auto`, leaves the choice to each picture."""
+    return None if typed in (None, "auto") else re.sub(r"\s*[,:/x]\s*", ",", str(typed).strip())
 
 
 def nearest_aspect(size: Size) -> str:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, StrictStr, ValidationError, field_validat
 from torch.utils.data import default_collate
 
 from prebake.errors import TerminalError
-from prebake.media.sizes import SIZES, Size, tier_of
+from prebake.media.sizes import SIZES, Size, tier_name, tier_of
 from prebake.options import suggest
 from prebake.read.dataset import ReleaseDataset
 from prebake.read.nested import nested_datasets, set_mode
@@ -133,9 +133,9 @@ def _checked_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _checked_tier(resolution: str | int | None) -> str | None:
-    if resolution is not None and str(resolution) not in SIZES:
+    if resolution is not None and tier_name(resolution) not in SIZES:
         raise ValueError(f"{resolution!r} is not a resolution tier. Use one of: {', '.join(SIZES)}.")
-    return None if resolution is None else str(resolution)
+    return None if resolution is None else tier_name(resolution)
 
 
 def _expand(modes: str | Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from prebake.media.picture import Picture
 from prebake.media.resize import cover, cover_float, stretch
-from prebake.media.sizes import Size, bucket_size, max_side_size, nearest_aspect
+from prebake.media.sizes import Size, aspect_name, bucket_size, max_side_size, nearest_aspect, tier_name
 from prebake.options import suggest
 
 DEFAULT_MULTIPLE = 32
@@ -59,7 +59,7 @@ class Sizing:
             self._target(Size(1, 1))  # an unknown tier or aspect fails before any decoding
 
     def aspect(self, original: Size) -> str:
-        return nearest_aspect(original) if self.aspect_ratio is None else self.aspect_ratio
+        return aspect if (aspect := aspect_name(self.aspect_ratio)) is not None else nearest_aspect(original)
 
     def apply(self, picture: Picture, original: Size, rounded: bool) -> NDArray[np.uint8] | NDArray[np.float32]:
         """[H, W, 3], from 0 to 255."""
@@ -71,7 +71,7 @@ class Sizing:
 
     def _target(self, original: Size) -> Size:
         if self.resolution is not None:
-            return bucket_size(str(self.resolution), self.aspect(original))
+            return bucket_size(tier_name(self.resolution), self.aspect(original))
         if self.max_side:
             return max_side_size(original, self.max_side, self.multiple or DEFAULT_MULTIPLE)
         return Size(self.width, self.height) if self.width and self.height else original

@@ -5,6 +5,7 @@ UV_VERSION = 0.13.15
 # uv does not read pip's settings.
 INDEXES = $(if $(PIP_INDEX_URL),--default-index $(PIP_INDEX_URL)) $(addprefix --find-links ,$(PIP_FIND_LINKS))
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+IN_PARALLEL = -n 2 --dist loadfile --no-loadscope-reorder
 FAMILIES ?= base transformers vision torchaudio funasr nemo
 PREBAKE_IMAGE ?= prebake-{family}:$(VERSION)
 
@@ -26,12 +27,12 @@ install-models: .venv-models/.installed
 	@touch $@
 
 test: install
-	.venv/bin/pytest -n 2 --dist loadfile -m "not models and not docker"
+	.venv/bin/pytest $(IN_PARALLEL) -m "not models and not docker"
 
 test-all: test test-models test-docker
 
 test-models: install install-models
-	.venv-models/bin/pytest -n 2 --dist loadfile tests/models
+	.venv-models/bin/pytest $(IN_PARALLEL) tests/models
 
 test-docker: install install-models
 	.venv/bin/pytest -m docker

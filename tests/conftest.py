@@ -33,6 +33,11 @@ def shared_data():
     return SHARED_DATA
 
 
+def pytest_collection_modifyitems(items):
+    """Files that run a DAG are the slow ones. Started first, they leave no worker idle at the end."""
+    items.sort(key=lambda item: not {"run_dag", "try_dag"} & vars(item.module).keys())
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

@@ -89,6 +89,7 @@ def test_batches_keep_sizes_apart_and_are_padded_in_time(dataset, monkeypatch):
     assert image["p_frames"].shape == (1, 3, 5, 12, 24)
 
 
+@pytest.mark.filterwarnings("ignore:.*do not divide among")
 @given(st.lists(st.tuples(st.integers(1, 9), st.sampled_from("abc")), max_size=80), st.booleans())
 def test_grouped_batches_hold_every_row_once_and_one_group_each(rows, shuffle):
     lengths, groups = [length for length, _ in rows], [group for _, group in rows]

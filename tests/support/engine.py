@@ -47,6 +47,8 @@ def running_engine():
         finally:
             engine.terminate()
             engine.wait()
+            # dockerd leaves this mounted once a container has used the host's network.
+            subprocess.run(["umount", f"{folder}/exec/netns/default"], capture_output=True)
 
 
 def build_images(*families):

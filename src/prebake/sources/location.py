@@ -1,6 +1,5 @@
 """Where a sample's bytes are, and how precompute gets them back."""
 
-import hashlib
 import json
 import threading
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from prebake.errors import Reject
 from prebake.media.extent import Extent
 from prebake.media.kinds import AUDIO, Media
 from prebake.media.payload import Once, Payload, Span
-from prebake.store.digests import Digest, digest_of, digest_of_values
+from prebake.store.digests import Digest, digest_of, digest_of_stream, digest_of_values
 from prebake.store.formats import is_damage
 
 UNITS_HELD = 3  # threads straddle the end of one unit and the start of the next
@@ -113,7 +112,7 @@ class PayloadReader:
         most = MOST_HELD_BYTES if most is None else most
         if self._seeks and (extent := Extent.of(location.path, *location.member or ())).size > most:
             with extent.open() as file:
-                return Payload(b"", extent=extent), hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+                return Payload(b"", extent=extent), digest_of_stream(file)
         return _hashed(_read_file(location))
 
     def _shared(self, location: Location, make: Callable[[], Any]) -> Any:

@@ -17,7 +17,7 @@ from prebake.sources.location import Location
 from prebake.sources.rows import Content, Layout, Row
 from prebake.sources.tree import Tree
 from prebake.store.digests import Digest, digest_of_values
-from prebake.store.formats import is_damage, open_table, write_table
+from prebake.store.formats import open_table, unless_lost, write_table
 
 READERS = 4
 _STAMP = b"prebake.stamp"
@@ -105,10 +105,6 @@ def _entries(tree: Tree, name: str, form: Format, columns: Columns) -> Iterator[
 
 
 def _recall(memory: Path, stamp: str) -> pa.Table | None:
-    try:
-        with open_table(memory) as file:
-            return file.read() if file.metadata.metadata.get(_STAMP) == stamp.encode() else None
-    except (OSError, pa.ArrowInvalid) as error:
-        if isinstance(error, FileNotFoundError) or is_damage(error):
-            return None
-        raise
+    with unless_lost(), open_table(memory) as file:
+        return file.read() if file.metadata.metadata.get(_STAMP) == stamp.encode() else None
+    return None

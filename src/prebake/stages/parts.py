@@ -17,7 +17,7 @@ from prebake.stages.accounts import Accounts
 from prebake.stages.kept_media import Clip, kept_columns, read_clips, with_clips
 from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of_file, digest_of_values
-from prebake.store.formats import is_damage, open_table, write_table
+from prebake.store.formats import open_table, unless_lost, write_table
 from prebake.store.media_columns import IMAGES, marked
 from prebake.store.release import Part, is_present, read_release
 from prebake.store.run import Run
@@ -133,15 +133,10 @@ def _reusable_parts(run: Run, accounts: Accounts, shape: Digest) -> list[Reusabl
 
 def _looks_whole(folder: Path, part: Part) -> bool:
     """By its size, time and footer. Hashing every part would make a quiet night read the whole dataset."""
-    if not is_present(folder, part):
-        return False
-    try:
-        open_table(folder / part.path).close()
-    except (OSError, pa.ArrowInvalid) as error:
-        if is_damage(error):
-            return False
-        raise
-    return True
+    if is_present(folder, part):
+        with unless_lost(), open_table(folder / part.path):
+            return True
+    return False
 
 
 def _not_compacted(reusable: list[Reusable], rows_in_split: int) -> list[Reusable]:

@@ -7,14 +7,15 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
 
 from prebake.console import count, progress
 from prebake.errors import Reject
-from prebake.store.formats import cut_by_size, is_damage, read_table, write_table
+from prebake.store.formats import cut_by_size, read_table, unless_lost, write_table
 
 Digest = str  # SHA-256, in hexadecimal
 
@@ -39,7 +40,11 @@ def digest_of_values(*values: Any) -> Digest:
 
 def digest_of_file(path: Path) -> Digest:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return digest_of_stream(file)
+
+
+def digest_of_stream(file: BinaryIO) -> Digest:
+    return hashlib.file_digest(cast(BufferedIOBase, file), "sha256").hexdigest()
 
 
 def stamp_of(status: os.stat_result) -> str | None:
@@ -106,19 +111,16 @@ def _reject(error: OSError) -> Reject:
 def _inspect(path: str, measure: Callable[[BinaryIO], float]) -> FileFacts | Reject:
     try:
         with open(path, "rb") as file:
-            return FileFacts(hashlib.file_digest(file, "sha256").hexdigest(), measure(file))
+            return FileFacts(digest_of_stream(file), measure(file))
     except OSError as error:
         return _reject(error)
 
 
 def _recall(memory: Path) -> dict[str, tuple[str, FileFacts]]:
-    try:
+    with unless_lost():
         columns = read_table(memory).to_pydict().values()
-    except (OSError, pa.ArrowInvalid) as error:
-        if isinstance(error, FileNotFoundError) or is_damage(error):
-            return {}
-        raise
-    return {os.fsdecode(path): (stamp, FileFacts(*facts)) for path, stamp, *facts in zip(*columns, strict=True)}
+        return {os.fsdecode(path): (stamp, FileFacts(*facts)) for path, stamp, *facts in zip(*columns, strict=True)}
+    return {}
 
 
 def _remember(memory: Path, known: dict[str, tuple[str, FileFacts]]) -> None:

@@ -5,6 +5,7 @@ import math
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -154,3 +155,13 @@ def read_table(path: Path) -> pa.Table:
 def is_damage(error: Exception) -> bool:
     """pyarrow reports bad bytes as an OSError too, but without the number that a real I/O error has."""
     return isinstance(error, pa.ArrowInvalid) or (isinstance(error, OSError) and error.errno is None)
+
+
+@contextmanager
+def unless_lost() -> Iterator[None]:
+    """Leave the block quietly if a table that it reads is gone or damaged. A real I/O error is raised."""
+    try:
+        yield
+    except (OSError, pa.ArrowInvalid) as error:
+        if not (isinstance(error, FileNotFoundError) or is_damage(error)):
+            raise

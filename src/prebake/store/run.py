@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from prebake.errors import Reject, TerminalError
 from prebake.store.digests import Digest
-from prebake.store.formats import Document, Record, is_damage, read_table
+from prebake.store.formats import Document, Record, read_table, unless_lost
 from prebake.store.release import FeatureRecord, Part, Release, SourceRecord
 
 
@@ -86,12 +86,9 @@ class Run:
         return f"{self.folder.parent.name}/{self.folder.name}"
 
     def read(self, path: Path) -> pa.Table:
-        try:
+        with unless_lost():
             return read_table(path)
-        except (OSError, pa.ArrowInvalid) as error:
-            if not (is_damage(error) or isinstance(error, FileNotFoundError)):
-                raise
-            raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.") from None
+        raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.")
 
     @cached_property
     def plan(self) -> Plan:

@@ -21,7 +21,7 @@ from prebake.sources.rows import Row
 from prebake.sources.splits import split_by_folder
 from prebake.sources.tree import Tree, printable
 from prebake.store.digests import digest_of
-from prebake.store.formats import is_damage, read_table, write_table
+from prebake.store.formats import read_table, unless_lost, write_table
 
 _CAPTURES = ("transforms.json", "transforms_train.json")  # of these, a folder's first is read
 _MEMORY_VERSION = "2"
@@ -145,9 +145,6 @@ def _read(tree: Tree, name: str) -> bytes:
 
 
 def _recall(memory: Path) -> dict[str, str]:
-    try:
+    with unless_lost():
         return dict(zip(*read_table(memory).to_pydict().values(), strict=True))
-    except (OSError, pa.ArrowInvalid) as error:
-        if isinstance(error, FileNotFoundError) or is_damage(error):
-            return {}
-        raise
+    return {}

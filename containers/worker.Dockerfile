@@ -21,6 +21,7 @@ FROM runtime AS wheel
 COPY pyproject.toml README.md LICENSE /src/
 COPY src /src/src
 COPY operators /src/operators
+COPY plugins /src/plugins
 RUN uv build --wheel --out-dir /dist /src
 
 FROM runtime AS base

@@ -18,7 +18,7 @@ class DownloadOperator(StageOperator):
     """Its result is the shard numbers; the run's folder is the XCom `run`."""
 
     def job(self, context: Context) -> Job:
-        recipe_file = Path(self.recipe_file)
+        recipe_file = self.recipe_path(context)
         recipe, workspace = load_recipe(recipe_file), workspace_for(recipe_file)
         options = RunOptions.model_validate(dict(context["params"]))
         flags = [

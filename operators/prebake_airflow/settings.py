@@ -36,3 +36,8 @@ def parallel_shards() -> int:
 
 def hub_connection_id() -> str:
     return os.environ.get("PREBAKE_HF_CONN_ID") or "huggingface"
+
+
+def gpu_pool() -> str:
+    """Airflow never schedules a task whose pool is missing, so the default is the one that it always has."""
+    return os.environ.get("PREBAKE_GPU_POOL") or "default_pool"

@@ -41,6 +41,9 @@ class StageOperator(DockerOperator):
         self.terminal = terminal
         self._process: subprocess.Popen[bytes] | None = None
 
+    def recipe_path(self, context: Context) -> Path:
+        return Path(self.recipe_file)
+
     def job(self, context: Context) -> Job:
         raise NotImplementedError
 
@@ -97,7 +100,7 @@ class StageOperator(DockerOperator):
         identity = digest_of_values(str(job.workspace), task.dag_id, task.run_id, task.task_id, task.map_index)
         self.labels = {
             TASK_LABEL: identity,
-            "prebake.recipe": Path(self.recipe_file).name,
+            "prebake.recipe": self.recipe_path(context).name,
             "prebake.stage": task.task_id,
         }
         self.image = job.image

@@ -17,3 +17,6 @@ def verify(
     with reporting():
         release = verify_release(folder)
     print(f"Release {release.id} is whole: {count(release.rows, 'row')} in {count(len(release.parts), 'part')}.")
+
+
+COMMANDS = [verify]

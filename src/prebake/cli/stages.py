@@ -28,6 +28,9 @@ Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Preview N s
 AllowShrink = Annotated[bool, typer.Option("--allow-shrink", help="Publish even if more than max_shrink is lost.")]
 RetryRejects = Annotated[bool, typer.Option("--retry-rejects", help="Try remembered rejects again.")]
 UpdateModels = Annotated[bool, typer.Option("--update-models", help="Move Hub models to their newest commit.")]
+NoPublish = Annotated[
+    bool, typer.Option("--no-publish", help="Build the whole release, and leave it in the workspace.")
+]
 
 
 def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable[..., None]:
@@ -41,6 +44,7 @@ def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable
         allow_shrink: AllowShrink = False,
         retry_rejects: RetryRejects = False,
         update_models: UpdateModels = False,
+        no_publish: NoPublish = False,
         as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
     ) -> None:
         options = RunOptions(
@@ -49,6 +53,7 @@ def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable
             allow_shrink=allow_shrink,
             retry_rejects=retry_rejects,
             update_models=update_models,
+            no_publish=no_publish,
         )
         with reporting():
             summary = runner(recipe, workspace_for(recipe, workspace), options)
@@ -65,6 +70,7 @@ def download(
     allow_shrink: AllowShrink = False,
     retry_rejects: RetryRejects = False,
     update_models: UpdateModels = False,
+    no_publish: NoPublish = False,
 ) -> None:
     """Start a run: pin the models, list the samples, and plan shards for what the cache lacks."""
     options = RunOptions(
@@ -73,6 +79,7 @@ def download(
         allow_shrink=allow_shrink,
         retry_rejects=retry_rejects,
         update_models=update_models,
+        no_publish=no_publish,
     )
     with reporting(as_json=True):
         started = download_stage(recipe, workspace_for(recipe, workspace), options)

@@ -23,7 +23,7 @@ from prebake.store.workspace import Workspace
 def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> Run:
     recipe = load_recipe(recipe_file)
     workspace = Workspace.open(workspace_folder)
-    previous = [] if options.limit else _look_at_destinations(recipe)
+    previous = [] if options.limit else _look_at_destinations(recipe, to_write=not options.no_publish)
     run = workspace.start_run(recipe.name, above=max((each.sequence for each in previous if each), default=0))
     freeze_recipe(run, recipe)
 
@@ -31,7 +31,7 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
     pins = {} if options.update_models else remembered_pins(workspace, recipe, previous)
     features = [pin_feature(feature, workspace, pins) for feature in recipe.features]
     check_columns(recipe_file, manifest.metadata.column_names, features, recipe)
-    for destination in [] if options.limit else recipe.publish:
+    for destination in [] if options.limit or options.no_publish else recipe.publish:
         destination.prepare()
 
     write_table(run.manifest_file, manifest.samples)
@@ -56,12 +56,13 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
     return run
 
 
-def _look_at_destinations(recipe: Recipe) -> list[Release | None]:
+def _look_at_destinations(recipe: Recipe, to_write: bool) -> list[Release | None]:
     releases = []
     for destination in recipe.publish:
         releases.append(destination.current())
         check_owner(recipe, destination, releases[-1])
-        destination.check_writable()
+        if to_write:
+            destination.check_writable()
     return releases
 
 

@@ -26,9 +26,10 @@ class Summary:
     skipped: int
     computed: int
     changed: bool
-    published: bool  # false for a preview, and for a recipe with no destination
+    published: bool  # false for a preview, with --no-publish, and for a recipe with no destination
     run: str
     locations: list[str]  # each is what `datasets.load_dataset` takes
+    release: str  # its id
 
     def __str__(self) -> str:
         counts = f"{self.rejected:,} rejected, {self.skipped:,} skipped; {self.computed:,} computed"
@@ -47,7 +48,7 @@ def publish(run_folder: Path) -> Summary:
     if not run.merged_file.exists():
         raise TerminalError(f"{run.folder} has no release yet. Run `prebake merge {run.folder}` first.")
     release = read_release(run.release_folder)
-    destinations = [] if release.preview else recipe.publish
+    destinations = [] if release.preview or run.plan.options.no_publish else recipe.publish
     locations = [destination.location for destination in destinations]
     with atomic.locked(Workspace.of(run).lock_file(recipe.name, "publish")):
         switched = [
@@ -65,6 +66,7 @@ def publish(run_folder: Path) -> Summary:
         published=bool(destinations),
         run=str(run.folder),
         locations=locations or [str(run.release_folder)],
+        release=release.id,
     )
 
 

@@ -19,6 +19,7 @@ class RunOptions(Record):
     allow_shrink: bool = False
     retry_rejects: bool = False
     update_models: bool = False
+    no_publish: bool = False
 
 
 class FrozenRecipe(Document):
@@ -58,11 +59,23 @@ class Plan(Document):
     keep_media: bool = False
 
 
+class ShardTiming(Record):
+    """Of the attempt that finished a shard, in seconds."""
+
+    device: str
+    start_up: float  # importing and loading the model
+    encoding: float  # the rest of the shard
+    waiting: float  # the part of `encoding` in which the model had no input
+    media: float  # the length of what was encoded
+    padding: float  # what batches added to `media`
+
+
 class ShardResult(Document):
     """`rejects` are those that say nothing about the bytes, and so stay out of the cache."""
 
     computed: int
     rejects: dict[Digest, Reject]
+    timing: ShardTiming | None = None
 
 
 class Merged(Document):

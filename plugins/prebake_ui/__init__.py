@@ -1,0 +1,1 @@
+"""prebake's pages inside Airflow's UI."""

@@ -12,6 +12,7 @@ from transformers.utils import logging
 from prebake.errors import TerminalError
 from prebake.features.codecs.config import CodecConfig
 from prebake.features.codecs.padding import ClipPadding
+from prebake.features.tuning import tuning_is_off
 
 
 class Mimi:
@@ -23,6 +24,8 @@ class Mimi:
         self.codebooks: int = self._model.config.num_quantizers
         self.codebook_size: int = self._model.config.codebook_size
         self.context: tuple[int, int] | None = None
+        if tuning_is_off():
+            return
         if settings.use_causal_conv and settings.pad_mode != "reflect" and settings.sliding_window:
             # Each attention layer looks one window back, at two steps a frame; convolutions add under 16 frames.
             self.context = (settings.num_hidden_layers * settings.sliding_window // 2 + 16, 0)

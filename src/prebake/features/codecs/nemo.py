@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from prebake.errors import TerminalError
 from prebake.features.codecs.config import CodecConfig, read_nemo_member
 from prebake.features.codecs.padding import ClipPadding
+from prebake.features.tuning import tuning_is_off
 
 # Training aids, some of which fetch other models as they are built.
 _FOR_ENCODING = {"use_scl_loss": False, "use_slm_loss": False, "discriminator": None}
@@ -37,6 +38,8 @@ class NemoCodec:
         self.codebook_size: int = self._model.codebook_size
         self.context: tuple[int, int] | None = None
         encoder = self._model.audio_encoder
+        if tuning_is_off():
+            return
         if type(encoder) in (HiFiGANEncoder, CausalHiFiGANEncoder) and self._model.semantic_codec is None:
             for layer in encoder.modules():
                 if isinstance(layer, torch.nn.Conv1d) and layer.padding != (0,):

@@ -31,6 +31,7 @@ class Recipe(Options):
     features: list[Annotated[SerializeAsAny[Feature], BeforeValidator(parse_feature)]] = Field(min_length=1)
     publish: list[Annotated[SerializeAsAny[Destination], BeforeValidator(parse_destination)]] = []
     keep_media: bool = False
+    previews: bool = True  # whether the report shows samples
     splits: Splits | None = None  # for the sources that have none of their own
     max_rejected: Share = 0.05
     max_shrink: Share = 0.2

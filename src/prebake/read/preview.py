@@ -76,23 +76,23 @@ def _glimpse(entry: Plain | Frames, table: pa.Table) -> Any:
 def _aligned(values: dict[str, Any]) -> Iterator[str]:
     width = max(map(len, values), default=0)
     for name, value in values.items():
-        text = _describe(value)
+        text = describe(value)
         yield f"  {name:<{width}}  {text[:LETTERS_SHOWN]}{' ...' if len(text) > LETTERS_SHOWN else ''}"
 
 
-def _describe(value: Any) -> str:
+def describe(value: Any) -> str:
     match value:
         case np.ndarray(size=0):
             return "(none)"
         case np.ndarray():
-            first = [_describe(number) for number in value.flat[:NUMBERS_SHOWN].tolist()]
+            first = [describe(number) for number in value.flat[:NUMBERS_SHOWN].tolist()]
             return f"{value.dtype} {list(value.shape)}  {' '.join(first)}{' ...' if value.size > len(first) else ''}"
         case bytes():
             return count(len(value), "byte")
         case list():
-            return f"[{', '.join(map(_describe, value))}]"
+            return f"[{', '.join(map(describe, value))}]"
         case dict():
-            return f"{{{', '.join(f'{name}: {_describe(each)}' for name, each in value.items())}}}"
+            return f"{{{', '.join(f'{name}: {describe(each)}' for name, each in value.items())}}}"
         case float():
             return f"{value:g}"
     return "(null)" if value is None else str(value)

@@ -11,7 +11,8 @@ from prebake.destinations import Destination
 from prebake.errors import TerminalError
 from prebake.recipe import Recipe
 from prebake.stages.frozen import open_run
-from prebake.stages.guards import check_owner, check_shrink
+from prebake.stages.guards import check_owner, check_shrink, rolled_back_since
+from prebake.stages.reports import report_if_possible
 from prebake.store import atomic
 from prebake.store.release import Release, read_release
 from prebake.store.run import Merged, Published, Run
@@ -29,7 +30,8 @@ class Summary:
     published: bool  # false for a preview, with --no-publish, and for a recipe with no destination
     run: str
     locations: list[str]  # each is what `datasets.load_dataset` takes
-    release: str  # its id
+    release: str  # its id; if nothing changed, that of the one in place
+    report: str | None = None  # the page's path
 
     def __str__(self) -> str:
         counts = f"{self.rejected:,} rejected, {self.skipped:,} skipped; {self.computed:,} computed"
@@ -40,7 +42,7 @@ class Summary:
                 f"{state}: {location}",
                 f"  datasets.load_dataset({json.dumps(location, ensure_ascii=False)})",
             ]
-        return "\n".join(lines)
+        return "\n".join([*lines, f"Report: {self.report}"] if self.report else lines)
 
 
 def publish(run_folder: Path) -> Summary:
@@ -50,12 +52,16 @@ def publish(run_folder: Path) -> Summary:
     release = read_release(run.release_folder)
     destinations = [] if release.preview or run.plan.options.no_publish else recipe.publish
     locations = [destination.location for destination in destinations]
+    found: list[Release] = []
+
+    def decide(destination: Destination, current: Release | None, intact: bool) -> bool:
+        found.extend([current] if current else [])
+        return _should_replace(run, recipe, release, destination, current, intact)
+
     with atomic.locked(Workspace.of(run).lock_file(recipe.name, "publish")):
-        switched = [
-            each.switch(run.release_folder, release, partial(_should_replace, run, recipe, release, each))
-            for each in destinations
-        ]
+        switched = [each.switch(run.release_folder, release, partial(decide, each)) for each in destinations]
         Published(destinations=locations).write(run.published_file)
+    in_place = release if any(switched) else max(found, key=lambda each: each.sequence, default=release)
     return Summary(
         samples=release.samples,
         rows=release.rows,
@@ -66,7 +72,8 @@ def publish(run_folder: Path) -> Summary:
         published=bool(destinations),
         run=str(run.folder),
         locations=locations or [str(run.release_folder)],
-        release=release.id,
+        release=in_place.id,
+        report=report_if_possible(Workspace.of(run), in_place),
     )
 
 
@@ -81,6 +88,9 @@ def _should_replace(
     check_owner(recipe, destination, current)
     if current and current.content == release.content and intact:
         log.info("%s already has these rows", destination.location)
+        return False
+    if rolled_back_since(run.plan.previous[recipe.publish.index(destination)], current):
+        log.warning("%s was rolled back after this run began, so the run leaves it alone.", destination.location)
         return False
     is_newer = current and current.id != release.id and current.sequence >= release.sequence
     if is_newer or _confirmed_later(run, recipe, destination):

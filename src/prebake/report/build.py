@@ -1,0 +1,40 @@
+"""A release's page, and its line in a list."""
+
+from prebake.report.census import histogram, reasons, tally
+from prebake.report.changes import find_changes, in_a_line
+from prebake.report.contents import read_contents
+from prebake.report.page import render
+from prebake.report.samples import choose_samples
+from prebake.report.subject import Subject
+from prebake.report.work import work_done
+from prebake.store.reports import Listing
+
+
+def build_report(subject: Subject) -> tuple[bytes, Listing]:
+    release, changes = subject.release, find_changes(subject)
+    listing = Listing(
+        release=release.id,
+        sequence=release.sequence,
+        created=release.created,
+        state=subject.state,
+        features=[feature.name for feature in release.features],
+        rows=release.rows,
+        rejected=release.samples - release.rows,
+        seconds=sum(source.seconds for source in release.sources),
+        change=in_a_line(subject, changes),
+    )
+    page = render(
+        "report.html",
+        subject=subject,
+        release=release,
+        listing=listing,
+        changes=changes,
+        groups=tally(subject, "source", "split"),
+        splits=tally(subject, "split"),
+        lengths=histogram(subject),
+        reasons=list(reasons(subject)),
+        work=list(work_done(subject, subject.own_run)) if subject.own_run else None,
+        contents=read_contents(subject),
+        samples=list(choose_samples(subject)) if subject.previews else [],
+    )
+    return page, listing

@@ -1,0 +1,108 @@
+"""A few rows to look at or listen to: their previews, then pictures of what the release holds for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.read.layout import Depths, Frames, Images, Latents, Plain
+from prebake.read.preview import describe
+from prebake.report.contents import labelled_columns, likeliest
+from prebake.report.exhibits import false_colour, heat_map, picture, spread
+from prebake.report.subject import Subject
+from prebake.store.reports import Exhibit, Reports
+from prebake.store.run import Run
+from prebake.store.workspace import Workspace
+
+SAMPLES = 3
+FRAMES_SHOWN = 4
+MOST_TENSORS = 8
+
+
+@dataclass
+class Sample:
+    id: str
+    text: str | None
+    facts: dict[str, str]
+    exhibits: list[Exhibit]  # of the source
+    tensors: dict[str, list[Exhibit]] = field(default_factory=dict)  # by name and shape
+
+
+def choose_samples(subject: Subject) -> Iterator[Sample]:
+    """Those that have previews, else some from across the release."""
+    previews = dict(_previewed(subject, subject.run)) if subject.run else {}
+    others = [each for each in spread(subject.release.rows, SAMPLES) if each not in previews]
+    for position in [*sorted(previews), *others][:SAMPLES]:
+        yield _sample(subject, position, previews.get(position, []))
+
+
+def _previewed(subject: Subject, run: Run) -> Iterator[tuple[int, list[Exhibit]]]:
+    """Each with its position in the release."""
+    reports = Reports(Workspace.of(run).root)
+    fingerprints = [feature.fingerprint for feature in subject.release.features]
+    known = pa.array([digest for each in fingerprints for digest in reports.previewed(each)], pa.string())
+    rows = subject.rows.select(["digest", "row_key"]).filter(pc.is_in(subject.rows["digest"], known))
+    firsts = rows.group_by("digest", use_threads=False).aggregate([("row_key", "first")])
+    found = {
+        row["row_key_first"]: _exhibits(subject, reports, row["digest"]) for row in firsts[: 8 * SAMPLES].to_pylist()
+    }
+    wanted = sorted(found, key=lambda key: -len(found[key]))[:SAMPLES]
+    for part, start in zip(subject.release.parts, subject.parts.starts, strict=False):
+        if not wanted:
+            return
+        places = pc.index_in(pa.array(wanted), run.read(run.part_keys_file(part))["row_key"]).to_pylist()
+        yield from ((start + place, found[key]) for key, place in zip(wanted, places, strict=True) if place is not None)
+        wanted = [key for key, place in zip(wanted, places, strict=True) if place is None]
+
+
+def _exhibits(subject: Subject, reports: Reports, digest: str) -> list[Exhibit]:
+    """The source's, which comes first in every feature's preview, and then each feature's own."""
+    exhibits: list[Exhibit] = []
+    for feature in subject.release.features:
+        own = reports.exhibits(feature.fingerprint, digest)
+        suffix = f" ({feature.name})" if len(subject.release.features) > 1 else ""
+        exhibits = exhibits or own[:1]
+        exhibits += [Exhibit(label=each.label + suffix, address=each.address) for each in own[1:]]
+    return exhibits
+
+
+def _sample(subject: Subject, position: int, exhibits: list[Exhibit]) -> Sample:
+    row, schema = range(position, position + 1), subject.parts.schema()
+    plain = [each.columns[0] for each in subject.layout.values() if isinstance(each, Plain)]
+    [values] = subject.parts.read(row, [name for name in plain if _is_small(schema.field(name).type)]).to_pylist()
+    name, text = values.pop("id"), values.pop("text", None)
+    sample = Sample(name, text, {key: describe(value) for key, value in values.items() if value is not None}, exhibits)
+    tensors = [(key, entry) for key, entry in subject.layout.items() if isinstance(entry, Frames)]
+    labelled = labelled_columns(subject)
+    for key, entry in tensors[:MOST_TENSORS]:
+        table = subject.parts.read(row, entry.columns)  # one at a time: a column of one row can be 300 MB
+        if table[entry.columns[0]].null_count == 0 and entry.count(table, 0):
+            shape, pictures = _draw(entry, table)
+            sample.tensors[f"{key} {list(shape)}"] = pictures
+            if key in labelled:
+                sample.facts[key] = "{} {:.0%}".format(*likeliest(entry.value(table, 0), labelled[key]))
+        del table
+        pa.default_memory_pool().release_unused()
+    return sample
+
+
+def _is_small(kind: pa.DataType) -> bool:
+    """Kept media is not."""
+    inner = (kind.field(number).type for number in range(kind.num_fields))
+    return not (pa.types.is_binary(kind) or pa.types.is_large_binary(kind)) and all(map(_is_small, inner))
+
+
+def _draw(entry: Frames, table: pa.Table) -> tuple[tuple[int, ...], list[Exhibit]]:
+    if isinstance(entry, Images | Depths):
+        total, pictures = entry.count(table, 0), []
+        for number in spread(total, FRAMES_SHOWN):
+            label, frame = f"Frame {number}", entry.frame(table, 0, number)
+            is_image = isinstance(entry, Images)
+            pictures.append(picture(label, frame.transpose(1, 2, 0)) if is_image else false_colour(label, frame[None]))
+        return (*frame.shape[:-2], total, *frame.shape[-2:]), pictures
+    value = entry.value(table, 0)
+    if isinstance(entry, Latents):
+        steps = spread(value.shape[1], FRAMES_SHOWN)
+        return value.shape, [false_colour(f"Step {step}, first three channels", value[:, step]) for step in steps]
+    return value.shape, [heat_map("", value if entry.stacked else value.reshape(len(value), -1).T)]

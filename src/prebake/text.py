@@ -6,10 +6,19 @@ from pathlib import Path
 
 from prebake.errors import TerminalError
 
+MAX_TEXT_BYTES = 64 << 20  # of a file that is not a table: a transcript, a caption, a sample's JSON
+
 # Accents come one or two at a time. A longer run is another script's encoding, or UTF-8 with a damaged byte.
 _NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}|(?:[\x81-\x9f\xb0-\xff][\x80-\xff]){3}")
 # The accents of Mac Roman and of Windows-1250 come out as signs or capitals in the middle of a word.
 _MISPLACED = re.compile(rb"[a-z]\x8e|[a-z\xe0-\xff][\x86-\x8a\x8c\x9f\xb3\xb9\xbe\xbf][a-z\xe0-\xff]")
+
+
+def check_text_size(size: int, where: str) -> None:
+    if size > MAX_TEXT_BYTES:
+        raise TerminalError(
+            f"{where} is over {MAX_TEXT_BYTES >> 20} MB, the limit for such a text. Shorten or remove it."
+        )
 
 
 def decode_text(data: bytes, path: Path | str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -10,11 +10,69 @@ from prebake.errors import TerminalError
 from prebake.text import decode_text, unfenced
 
 MAX_BYTES = 1 << 20
+# With each alias written out in full: a few lines of aliases of aliases can stand for billions of values.
+MAX_NESTING = 32
+MAX_VALUES = 1_000_000
+MAX_LETTERS = 16_000_000
+_PLAIN_TAGS = [None, *(f"tag:yaml.org,2002:{tag}" for tag in ("null", "bool", "int", "float", "str", "seq", "map"))]
 _PASTED_SPACES = re.compile(r"(?:^|(?<=[:-]))[ \xa0]+", re.M)  # web pages indent with no-break spaces
 
 
-class _Loader(yaml.SafeLoader):
+class _PastLimit(yaml.MarkedYAMLError):
+    pass
+
+
+class _Bulk(NamedTuple):
+    nesting: int
+    values: int
+    letters: int
+
+
+class BoundedLoader(yaml.SafeLoader):
+    """Refuses a document that is past the limits as soon as it has read that far."""
+
+    def __init__(self, stream: str) -> None:
+        super().__init__(stream)
+        self._depth = 0
+        self._bulks: dict[yaml.Node, _Bulk] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node | None:
+        mark = self.get_mark()
+        self._require(self._depth <= MAX_NESTING, f"values are nested over {MAX_NESTING} deep", mark)
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        if node and not is_alias:
+            self._bulks[node] = self._bulk_of(node)
+        bulk = self._bulks.get(node) if node else None
+        if bulk is None:
+            raise _PastLimit(problem="an alias stands within its own anchor", problem_mark=mark)
+        self._require(self._depth + bulk.nesting <= MAX_NESTING, f"values are nested over {MAX_NESTING} deep", mark)
+        self._require(bulk.values <= MAX_VALUES, f"the aliases stand for over {MAX_VALUES:,} values", mark)
+        self._require(bulk.letters <= MAX_LETTERS, f"the aliases stand for over {MAX_LETTERS:,} characters", mark)
+        return node
+
+    def _bulk_of(self, node: yaml.Node) -> _Bulk:
+        if isinstance(node, yaml.ScalarNode):
+            return _Bulk(0, 1, len(node.value))
+        inner = [each for pair in node.value for each in pair] if isinstance(node, yaml.MappingNode) else node.value
+        nestings, values, letters = zip(_Bulk(0, 1, 0), *(self._bulks[each] for each in inner), strict=True)
+        return _Bulk(max(nestings) + 1, sum(values), sum(letters))
+
+    @staticmethod
+    def _require(holds: bool, excess: str, mark: Any) -> None:
+        if not holds:
+            raise _PastLimit(problem=f"{excess}, which is the limit", problem_mark=mark)
+
+
+class _Loader(BoundedLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}
+    yaml_constructors = {tag: yaml.SafeLoader.yaml_constructors[tag] for tag in _PLAIN_TAGS}
+
+    def construct_scalar(self, node: Any) -> Any:
+        text = str(super().construct_scalar(node))
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON writes an emoji as two escapes
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -49,9 +107,11 @@ def read_yaml(path: Path) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        if isinstance(error, _PastLimit):
+            raise TerminalError(f"{path}{line}: {error.problem}. Make the recipe simpler, or split it.") from None
         raise TerminalError(
             f"{path}{line}: {error.problem}. Correct the YAML: indent with spaces, "
             "and put single quotes round a value that holds ':', '*' or '\\'."
         ) from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, OverflowError) as error:  # the rest: a value that belies its tag
         raise TerminalError(f"{path} cannot be read as YAML ({error}). Is it the right file?") from None

@@ -4,12 +4,13 @@ import io
 import math
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import av
 import numpy as np
 import soundfile
+from av.container import InputContainer
 from numpy.typing import NDArray
 
 from prebake.errors import Reject
@@ -20,12 +21,13 @@ AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac"}
     | {".aif", ".aiff", ".aifc", ".au", ".caf", ".sph", ".wma"}
 )
-MAX_SECONDS = 2 * 3600
-MAX_VALUES = 1 << 30  # samples × channels, 4 GB as float32
+MAX_SECONDS = 6 * 3600
+MAX_VALUES = 1 << 31  # samples × channels: those hours in stereo at 48 kHz, and 8 GB as float32
 MAX_PEAK = 1000.0  # full scale is 1; past this, the file holds integers saved as floats, or garbage
 CANCELLED_BELOW = 0.1  # the average's level, as a share of its channels'
 SPAN_SLACK = 0.1  # seconds; manifests round their times
 _PROBE_BYTES = 64 << 20
+_UNCOUNTED_VALUES = 1 << 24  # a stream that states no length is measured once it has given this many
 _NO_LENGTH = 1 << 62
 # Only these of FFmpeg's demuxers: others, such as playlists, would open further files or addresses.
 _CONTAINERS = {"format_whitelist": "wav,w64,aiff,au,caf,nistsphere,flac,mp3,ogg,mov,aac,asf,matroska"}
@@ -44,6 +46,8 @@ class Audio:
 
 
 def decode_audio(payload: Payload) -> Audio:
+    if payload.extent:
+        payload = _from_disk(payload)
     if not payload.data:
         raise Reject("empty", "the file has no bytes")
     if has_cut_container(payload.data):
@@ -74,12 +78,24 @@ def estimate_seconds(file: BinaryIO) -> Seconds:
 def _seconds_by_ffmpeg(file: BinaryIO) -> Seconds:
     file.seek(0)
     try:  # from memory, where a damaged file cannot make a seek fail as if the disk had
-        with av.open(
-            io.BytesIO(file.read(_PROBE_BYTES)), "r", container_options=_CONTAINERS, metadata_errors="ignore"
-        ) as opened:
+        with _open_with_ffmpeg(file.read(_PROBE_BYTES)) as opened:
             return (opened.duration or 0) / av.time_base
     except (av.FFmpegError, ValueError):
         return 0
+
+
+def _open_with_ffmpeg(data: bytes) -> InputContainer:
+    return av.open(io.BytesIO(data), "r", container_options=_CONTAINERS, metadata_errors="ignore")
+
+
+def _from_disk(payload: Payload) -> Payload:
+    """The header comes first, so that a file past the limits is never held."""
+    with payload.open() as file:
+        with suppress(soundfile.LibsndfileError), soundfile.SoundFile(file) as sound:
+            if not payload.span and sound.frames < _NO_LENGTH:
+                _check_size(sound.frames, sound.channels, sound.samplerate, MAX_SECONDS)
+        file.seek(0)
+        return replace(payload, data=file.read(payload.size), extent=None)
 
 
 def _read(data: bytes, longest: Seconds) -> tuple[Samples, int]:
@@ -137,7 +153,7 @@ def _read_with_ffmpeg(data: bytes, longest: Seconds) -> tuple[Samples, int]:
     blocks: list[Samples] = []
     frames = 0
     try:
-        with av.open(io.BytesIO(data), "r", container_options=_CONTAINERS, metadata_errors="ignore") as file:
+        with _open_with_ffmpeg(data) as file:
             if not file.streams.audio:
                 raise Reject("not_audio", "the file has no audio stream")
             stream = file.streams.audio[0]
@@ -145,6 +161,8 @@ def _read_with_ffmpeg(data: bytes, longest: Seconds) -> tuple[Samples, int]:
             for frame in file.decode(stream):
                 for block in to_float.resample(frame):
                     rate, width = block.sample_rate, block.layout.nb_channels
+                    if frames * width < _UNCOUNTED_VALUES <= (frames + block.samples) * width:
+                        _check_packets(data, width, rate, longest)
                     frames += block.samples
                     _check_size(frames, width, rate, longest)
                     blocks.append(block.to_ndarray().reshape(-1, width).astype(np.float32, copy=False))
@@ -159,6 +177,16 @@ def _read_with_ffmpeg(data: bytes, longest: Seconds) -> tuple[Samples, int]:
             raise Reject("truncated", f"the audio breaks off after {frames / rate:.2f} s") from None
         raise Reject("not_audio", "neither libsndfile nor FFmpeg can read the file as audio") from None
     return (np.concatenate(blocks), rate) if blocks else (np.empty((0, 1), np.float32), 1)
+
+
+def _check_packets(data: bytes, channels: int, rate: int, longest: Seconds) -> None:
+    """Silence packs so well that a small file could fill the memory before the decoder reached the limit."""
+    ticks = 0
+    with suppress(av.FFmpegError), _open_with_ffmpeg(data) as file:
+        tick = float((stream := file.streams.audio[0]).time_base or 0)
+        for packet in file.demux(stream):
+            ticks += packet.duration or 0
+            _check_size(int(ticks * tick * rate), channels, rate, longest)
 
 
 def _check_size(frames: int, channels: int, rate: int, longest: Seconds) -> None:

@@ -41,7 +41,7 @@ class Columns(Options):
 
 def plain_name(name: str) -> str:
     """` File Name` and `file-name` are `file_name`."""
-    return re.sub(r"[\s_-]*[\s-][\s_-]*", "_", unicodedata.normalize("NFC", name).strip().lower())
+    return re.sub(r"(?<!_)_*+[\s-][\s_-]*", "_", unicodedata.normalize("NFC", name).strip().lower())
 
 
 def find_column(wanted: str, names: Collection[str]) -> str | None:

@@ -9,6 +9,7 @@ from prebake.errors import TerminalError
 from prebake.media.kinds import is_media
 from prebake.sources.columns import plain_name
 from prebake.sources.rows import Untyped
+from prebake.sources.table_limits import MAX_COLUMNS, check_columns
 
 DELIMITERS = "\t|;,"
 HEAD_LINES = 200  # the header, and a row that names a file, are looked for in these
@@ -29,11 +30,13 @@ def read_delimited(text: str, where: str, names_file: NamesFile, header_words: s
     """The rows, and whether the table has LJSpeech's form: no header, and names with no extension or pipes."""
     shape = _find_shape("\n".join(text.split("\n", HEAD_LINES)[:HEAD_LINES]), names_file, header_words)
     delimiter, header = shape.delimiter, shape.header
+    check_columns(len(header or ()), where)
     lines = [line for line in _split(text, delimiter) if line[0] >= shape.first_row and line[1] != header]
     if not lines:
         return [], False
     ljspeech = not header and (delimiter == "|" or not any(is_media(cell.strip()) for cell in lines[0][1]))
     names = _header_names(header, where) if header else _default_names(lines, delimiter, ljspeech, names_file)
+    check_columns(len(names), where)
     padded = _is_padded([header] if header else [cells for _, cells in lines[:HEAD_LINES]])
     ragged = len({len(cells) for _, cells in lines}) > 1
     rows = []
@@ -57,7 +60,11 @@ def _is_padded(rows: list[list[str]]) -> bool:
 
 def _without_empty_columns(rows: list[Cells], unnamed: set[str]) -> list[Cells]:
     """Spreadsheets save the cells that someone once clicked in."""
-    empty = {name for name in unnamed if not any(row.get(name, "").strip() for _, row in rows)}
+    empty = set(unnamed)
+    for _, row in rows:
+        if not empty:
+            break
+        empty.difference_update(name for name, cell in row.items() if cell.strip())
     return [(number, {n: c for n, c in row.items() if n not in empty}) for number, row in rows] if empty else rows
 
 
@@ -69,22 +76,27 @@ def _too_wide(where: str, line: int, delimiter: str, width: int) -> TerminalErro
 
 
 def _split(text: str, delimiter: str) -> Iterator[Line]:
-    """Lines that are not blank. A field that is wholly valid CSV quoting is unquoted; any other quote is literal."""
+    """Lines that are not blank. A field that is wholly valid CSV quoting is unquoted; any other quote is literal.
+
+    Whatever follows the last column that a table may have is left as one cell.
+    """
     text += "\n"
     separator = re.escape(delimiter)
     quoted = re.compile(rf'( *)"((?:[^"]++|"")*+)" *(?=[{separator}\n])')
     bare = re.compile(rf"[^{separator}\n]*+")
+    rest = re.compile(".*")
     start, number = 0, 1
     while start < len(text):
         end = text.index("\n", start)
         if text.find('"', start, end) < 0:
-            cells = text[start:end].split(delimiter)
+            cells = text[start:end].split(delimiter, MAX_COLUMNS)
         else:
             cells, end = [], start - 1
             while not cells or text[end] != "\n":
-                if (match := quoted.match(text, end + 1)) and not _swallows_rows(match[2], delimiter):
+                room = len(cells) < MAX_COLUMNS
+                if room and (match := quoted.match(text, end + 1)) and not _swallows_rows(match[2], delimiter):
                     cells.append(match[1] + match[2].replace('""', '"'))
-                elif match := bare.match(text, end + 1):
+                elif match := (bare if room else rest).match(text, end + 1):
                     cells.append(match[0])
                 end = match.end() if match else end
         if "".join(cells).strip():
@@ -108,7 +120,7 @@ def _find_shape(head: str, names_file: NamesFile, header_words: set[str]) -> Sha
         (len(cells) == 1, number, len(cell), DELIMITERS.index(delimiter))
         for delimiter, lines in readings.items()
         for number, cells in lines
-        for cell in cells
+        for cell in set(cells)
         if names_file(cell)
     ]
     _, first_file, _, choice = min(naming, default=(False, HEAD_LINES, 0, None))

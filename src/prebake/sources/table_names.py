@@ -80,7 +80,9 @@ def _names_media(tree: Tree, name: str, finder: Finder, columns: Columns, likely
         records = read_metadata(tree, name, finder.names_file, columns).records[:SAMPLE_ROWS]
     except TerminalError:
         # A broken table is the user's to mend, lest its transcripts go missing unnoticed. Other files are not ours.
-        if finder.is_mentioned_in(tree.read(name)[:4096].replace(b"\0", b"").decode(errors="replace")):
+        with tree.fetch_one(name).open("rb") as file:
+            head = file.read(4096)
+        if finder.is_mentioned_in(head.replace(b"\0", b"").decode(errors="replace")):
             raise
         return False
     naming = sum(

@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 MAX_CAMERA_BYTES = 64 << 20
 _LAST_ROW = (0, 0, 0, 1)
 _FLATTEST = 1e-6  # the least ratio of a rotation's singular values
-_LARGEST = float(np.finfo(np.float32).max)
+_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)  # training is in float32
 
 
 class Window(NamedTuple):
@@ -58,7 +58,7 @@ def checked_poses(poses: Floats) -> Floats:
         poses = np.concatenate([poses, np.broadcast_to(_LAST_ROW, (len(poses), 1, 4))], axis=1)
     _require(np.abs(poses) <= _LARGEST, "pose is not finite")
     spread = np.linalg.svd(poses[:, :3, :3], compute_uv=False)
-    _require(spread[:, -1] > _FLATTEST * spread[:, 0], "pose is singular")
+    _require(spread[:, -1] > np.maximum(_FLATTEST * spread[:, 0], _SMALLEST), "pose is singular")
     _require(np.isclose(poses[:, 3], _LAST_ROW, atol=1e-4), "pose does not end in the row 0, 0, 0, 1")
     return poses
 
@@ -67,12 +67,17 @@ def checked_intrinsics(intrinsics: Floats) -> Floats:
     if intrinsics.shape[1:] != (4,):
         raise Reject("bad_camera", f"the intrinsics have the shape {list(intrinsics.shape)}, and must be [frames, 4]")
     _require(np.abs(intrinsics) <= _LARGEST, "intrinsics are not finite")
-    _require(intrinsics[:, :2] > 0, "focal length is not positive")
+    _require(intrinsics[:, :2] >= _SMALLEST, "focal length is not positive")
     return intrinsics
 
 
 def inverted(poses: Floats) -> Floats:
-    return np.linalg.inv(poses).astype(np.float64)
+    try:
+        inverses = np.linalg.inv(poses).astype(np.float64)
+    except np.linalg.LinAlgError:
+        raise Reject("bad_camera", "a pose is singular") from None
+    _require(np.abs(inverses) <= _LARGEST, "pose has no finite inverse")
+    return inverses
 
 
 def from_opengl(poses: Floats) -> Floats:

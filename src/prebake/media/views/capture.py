@@ -1,6 +1,7 @@
 """A `transforms.json`, as instant-ngp, Nerfstudio and NeRF's Blender scenes write it."""
 
 import math
+from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
@@ -34,7 +35,9 @@ class _Lens(BaseModel):
     k4: float = 0
     p1: float = 0
     p2: float = 0
-    distortion_params: list[float] | None = None  # Nerfstudio's other spelling of those six
+    distortion_params: Annotated[list[float], Field(fail_fast=True)] | None = (
+        None  # Nerfstudio's other spelling of those six
+    )
     camera_model: str = "PINHOLE"
     is_fisheye: bool = False
 
@@ -65,7 +68,7 @@ class Frame(_Lens):
 
 
 class _Capture(_Lens):
-    frames: list[Frame] = Field(min_length=1)
+    frames: list[Frame] = Field(min_length=1, fail_fast=True)
 
 
 def parse_capture(data: bytes) -> list[Frame]:

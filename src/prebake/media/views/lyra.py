@@ -40,6 +40,8 @@ def _read_array(payload: Payload, what: str) -> Floats:
         raise Reject("bad_camera", f"{what} lacks the array `data` or `inds`") from None
     except _NPZ_DAMAGE as error:
         raise Reject("bad_camera", f"{what} is not an .npz of plain numbers: {error}") from None
+    if not values.size:  # an empty array can claim any number of frames
+        raise Reject("bad_camera", f"{what} holds no numbers")
     if not np.array_equal(inds, np.arange(len(values))):
         raise Reject("count_mismatch", f"`inds` in {what} is not each of the frames 0 to {len(values) - 1} in turn")
     return values

@@ -5,6 +5,7 @@ Each name that such a file may use stands for a function here that only lays out
 
 import io
 import pickle
+import pickletools
 import zipfile
 from functools import partial
 from typing import Any
@@ -38,6 +39,9 @@ class _Reader(pickle.Unpickler):
                 raise Reject("too_large", f"the latent file unpacks to over {MAX_TENSOR_BYTES >> 20} MB")
             self._folder = self._archive.namelist()[0].partition("/")[0]
             data = self._archive.read(f"{self._folder}/data.pkl")
+        # The unpickler clears a table as long as any index that the file names.
+        if any(code.name.endswith("PUT") and (index or 0) > len(data) for code, index, _ in pickletools.genops(data)):
+            raise pickle.UnpicklingError("it is damaged")
         super().__init__(io.BytesIO(data))
 
     def find_class(self, module: str, name: str) -> Any:

@@ -17,7 +17,7 @@ from prebake.media.payload import Payload
 from prebake.media.png import encode_png
 from prebake.media.resize import Pixels, size_of
 from prebake.media.sizes import Size
-from prebake.media.views.cameras import Window
+from prebake.media.views.cameras import Window, checked_intrinsics
 from prebake.media.views.capture import read_capture
 from prebake.media.views.depth import read_depths
 from prebake.media.views.lyra import read_lyra
@@ -79,7 +79,7 @@ def make_view(payload: Payload, viewing: Viewing) -> View:
     as_encoded = length == len(poses) and set(sizes) == {viewing.size}
     if viewing.saved_latents and as_encoded and (saved := payload.companions.get("latent")):
         latents = _saved_latents(saved, length, viewing.size)
-    cameras = poses[:length].tobytes(), np.array(intrinsics, np.float32).tobytes()
+    cameras = poses[:length].tobytes(), checked_intrinsics(np.array(intrinsics)).astype(np.float32).tobytes()
     return View(frames, *cameras, depths, latents, sizes[0], len(poses))
 
 

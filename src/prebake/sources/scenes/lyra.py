@@ -4,13 +4,14 @@ import posixpath
 import re
 from collections import defaultdict
 
-from prebake.errors import Reject
+from prebake.errors import Reject, TerminalError
 from prebake.media.kinds import suffix_of
 from prebake.media.video import VIDEO_SUFFIXES
 from prebake.sources.rows import Row
 from prebake.sources.splits import split_by_folder
 from prebake.sources.tree import Tree, printable
 
+MAX_VIEWS = 1024  # every scene is owed every view, so numbered scenes that pass for views cost their square
 _SUFFIXES = {"rgb": ".mp4", "pose": ".npz", "intrinsics": ".npz", "depth": ".zip", "latent": ".pkl"}
 _OPTIONAL = ("depth", "latent")
 # A lone camera needs no numbered folder.
@@ -33,6 +34,11 @@ def _rows(tree: Tree, group: str, views: Views) -> list[Row]:
     if not any(role in ("pose", "intrinsics") for files in views.values() for role, _ in files):
         return []
     views = views | {view: {} for view in _emptied(tree, group, views)}
+    if len(views) > MAX_VIEWS:
+        raise TerminalError(
+            f"{tree.describe(group)} has over {MAX_VIEWS:,} numbered folders, the limit for the views of a scene. "
+            "If they are scenes, give each a name that is not a number."
+        )
     roles = {
         view: [role for role in _SUFFIXES if role not in _OPTIONAL or tree.has_folder(f"{group}{view}{role}")]
         for view in sorted(views, key=_number)

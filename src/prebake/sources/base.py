@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from prebake.sources.columns import Columns
 from prebake.sources.filters import Fields, Where
 from prebake.sources.rows import Content
 from prebake.sources.splits import DEFAULT_SPLIT, Splits
+from prebake.sources.walk import Evidence
 from prebake.store.workspace import Workspace
 
 
@@ -30,9 +32,10 @@ class Sample:
 class Listing:
     origin: str  # shown in the card, so never a local path
     layout: str
-    samples: list[Sample]
+    samples: Iterable[Sample]  # to be read once: a million at a time would fill the memory
     skipped: Counter[str] = field(default_factory=Counter)  # by cause
     revision: str | None = None
+    evidence: Evidence | None = None  # while it holds, another scan would give the same
 
 
 class Source(Options):

@@ -1,6 +1,7 @@
 """A source on this machine: a folder, a metadata file, Parquet or a tar."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from prebake.errors import TerminalError
@@ -13,6 +14,7 @@ from prebake.sources.selection import select
 from prebake.sources.table_names import named_tables
 from prebake.sources.tables import TABLE_SUFFIXES
 from prebake.sources.tree import FolderTree, printable
+from prebake.sources.walk import Evidence
 from prebake.store.workspace import Workspace
 
 
@@ -39,22 +41,23 @@ class FolderSource(Source):
             raise TerminalError(f"The source {self.path} does not exist. Correct its `path`, or mount its disk.")
         if self.root and not os.path.isdir(self.root):
             raise TerminalError(f"{self.root} is not a folder. Correct the source's `root`, or mount its disk.")
-        tree = FolderTree(self.root or self._folder, workspace, media)
+        evidence: Evidence | None = {} if limit is None else None
+        tree = FolderTree(self.root or self._folder, workspace, media, evidence)
         wanted = Wanted(self.columns, self.split, whole=limit is None)
         if media is SCENES:
             if self.root:
                 raise TerminalError(f"{self.path}: scenes keep their files beside their cameras. Take out `root`.")
             layout = scene_layout(tree, self.columns, self.path.name if self.path.is_file() else None)
         elif self.path.is_file() or self.root:
-            files = [self.path] if self.path.is_file() else self._tables(workspace, media)
+            files = [self.path] if self.path.is_file() else self._tables(workspace, media, evidence)
             layout = layout_of(tree, [os.path.relpath(file, tree.root) for file in files], wanted)
         else:
             layout = find_layout(tree, wanted)
-        return select(self, tree, layout, limit, origin=printable(self.path.name))
+        return replace(select(self, tree, layout, limit, origin=printable(self.path.name)), evidence=evidence)
 
-    def _tables(self, workspace: Workspace, media: Media) -> list[Path]:
+    def _tables(self, workspace: Workspace, media: Media, evidence: Evidence | None) -> list[Path]:
         """Of a folder that holds no media of its own."""
-        tree = FolderTree(self.path, workspace, media)
+        tree = FolderTree(self.path, workspace, media, evidence)
         names = named_tables(tree) or [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES - {".txt"}]
         if not names:
             raise TerminalError(f"{self.path} holds no table for `root` to apply to. Name one in `path`.")

@@ -1,14 +1,17 @@
 """What a layout makes of a source's files, before filters, splits and hashing."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 from prebake.errors import Reject
 from prebake.media.payload import Seconds, Span
 from prebake.sources.location import Location
 from prebake.store.digests import Digest
+
+_ALONE: Mapping[str, str] = MappingProxyType({})
 
 
 class Untyped(str):
@@ -36,7 +39,7 @@ class Row:
     split: str | None = None
     span: Span | None = None
     at_most: Seconds | None = None  # a duration with no offset: a span only if the file is longer
-    companions: dict[str, str] = field(default_factory=dict)  # names by role, for a sample of several files
+    companions: Mapping[str, str] = field(default_factory=lambda: _ALONE)  # names by role, for several files
 
     @property
     def files(self) -> list[str]:

@@ -24,6 +24,10 @@ ROUNDING_SECONDS = 0.5  # how far a manifest's `duration` may fall short and sti
 _column_among = lru_cache(256)(find_column)
 
 
+class NothingSelected(TerminalError):
+    """Which a wave, that sees part of a source, may pass over."""
+
+
 def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin: str) -> Listing:
     selection = _Selection(source, tree.describe(), layout.skipped)
     rows = list(islice(layout.settle(selection.distinct(selection.kept(layout.rows))), limit))
@@ -33,8 +37,15 @@ def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin
     if any(row.span for row in rows):  # a file's spans go together, so that precompute reads it once
         order = {name: position for position, name in enumerate(files)}
         rows.sort(key=lambda row: order.get(row.name, len(order)))
-    samples = [_sample(row, row.content or _content(row, hashed, tree)) for row in rows]
-    return Listing(origin, printable(layout.name), samples, +selection.skipped)
+    return Listing(origin, printable(layout.name), _samples(rows, hashed, tree), +selection.skipped)
+
+
+def _samples(rows: list[Row], hashed: dict[str, Content | Reject], tree: Tree) -> Iterator[Sample]:
+    """Lets each row go as its sample is taken."""
+    rows.reverse()
+    while rows:
+        row = rows.pop()
+        yield _sample(row, row.content or _content(row, hashed, tree))
 
 
 class _Selection:
@@ -56,7 +67,7 @@ class _Selection:
             if self.source.split and not is_same_split(split, self.source.split):
                 self.skipped["other_split"] += 1
                 continue
-            if not self._add_metadata(row):
+            if not (self._add_metadata(row) and (self.source.where or self.source.splits)):
                 row.split = loadable_name(split)
                 yield row
                 continue
@@ -111,7 +122,7 @@ class _Selection:
 
     def check(self, rows: list[Row]) -> None:
         if self.source.split and not any(is_same_split(split, self.source.split) for split in self.splits):
-            raise no_such_split(self.where, self.source.split, self.splits)
+            raise NothingSelected(no_such_split(self.where, self.source.split, self.splits))
         if self.misfit is not None and not self.fitted:
             raise TerminalError(
                 f"{self.where}: no file's name fits `fields: {self.source.fields}`; one is {self.misfit!r}. "
@@ -127,7 +138,7 @@ class _Selection:
             cause = f"`where` and `splits` leave out all {left_out:,}. Loosen them" if left_out else "Correct its path"
             if not left_out and self.skipped["other_media"]:
                 cause = "Its media are of a kind that the recipe's features do not read. Correct one or the other"
-            raise TerminalError(f"The source {self.where} has no samples. {cause}.")
+            raise NothingSelected(f"The source {self.where} has no samples. {cause}.")
 
 
 _MISFIT = Reject("name_mismatch", "the file's name does not fit the source's `fields`")

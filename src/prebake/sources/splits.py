@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, Any
 
 from prebake.errors import TerminalError
@@ -25,8 +26,12 @@ _SUBSET = re.compile(r"(?:dev|validation|test)[.-](?:clean|other)|train[.-](?:cl
 
 def split_by_folder(name: str) -> str | None:
     """Only a folder called exactly `train`, `test` or the like. A clip's own name decides nothing."""
-    folders = [] if name.startswith("..") else name.lower().split("/")[:-1]
-    return next(filter(None, map(_split_called, folders)), None)
+    return None if name.startswith("..") else _split_within(name.rpartition("/")[0])
+
+
+@lru_cache(256)
+def _split_within(folder: str) -> str | None:
+    return next(filter(None, map(_split_called, folder.lower().split("/"))), None)
 
 
 def _split_called(name: str) -> str | None:
@@ -41,6 +46,7 @@ def split_by_table(name: str) -> str | None:
     return _split_called(table[1] if table else stem.lower().replace("_", "-"))
 
 
+@lru_cache(256)
 def loadable_name(split: str) -> str:
     """`datasets` takes only word characters joined by dots, and keeps `all` for itself."""
     if not re.fullmatch(r"\w+(\.\w+)*", split):
@@ -50,6 +56,7 @@ def loadable_name(split: str) -> str:
     return f"{split}_" if split.lower() == "all" else split[:60].rstrip(".")
 
 
+@lru_cache(256)
 def is_same_split(one: str, other: str) -> bool:
     first, second = (loadable_name(name).lower() for name in (one, other))
     return USUAL_SPLITS.get(first, first) == USUAL_SPLITS.get(second, second)

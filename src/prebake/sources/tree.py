@@ -2,8 +2,8 @@
 
 import os
 import posixpath
-import unicodedata
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,20 +13,11 @@ from prebake.media.kinds import Media
 from prebake.sources.location import Location
 from prebake.sources.rows import Content
 from prebake.sources.splits import split_by_folder, split_by_table
+from prebake.sources.walk import Evidence, FolderState, state_of, walk
+from prebake.sources.walk import printable as printable
 from prebake.store.digests import inspect_files, stamp_of
-from prebake.store.release import RELEASE_FILE
-from prebake.store.workspace import WORKSPACE_FILE, Workspace
-
-
-def printable(name: str) -> str:
-    """One spelling of accents, and escapes for the bytes of a name that is not UTF-8."""
-    if name.isascii():
-        return name
-    try:
-        data = os.fsencode(name)
-    except UnicodeEncodeError:
-        data = name.encode(errors="backslashreplace")
-    return unicodedata.normalize("NFC", data.decode(errors="backslashreplace"))
+from prebake.store.workspace import Workspace
+from prebake.text import check_text_size
 
 
 def is_hidden(name: str) -> bool:
@@ -88,28 +79,41 @@ class Tree(ABC):
         return path
 
     def read(self, name: str) -> bytes:
-        return self.fetch_one(name).read_bytes()
+        """Of a transcript, a caption or a card."""
+        check_text_size((path := self.fetch_one(name)).stat().st_size, self.describe(name))
+        return path.read_bytes()
 
     def inspect(self, names: Sequence[str]) -> list[Content | Reject]:
-        paths = list(map(str, self.fetch(names)))
+        return self._inspect(list(map(str, self.fetch(names))))
+
+    def _inspect(self, paths: list[str]) -> list[Content | Reject]:
         memory = self.workspace.digest_memory(Path(self.root))
-        facts = inspect_files(paths, memory, self.media.measure, stamp_by=self.stamp)
+        facts = inspect_files(paths, memory, self.media.measure, stamp_by=self.stamp) if paths else {}
         return [
             found if isinstance(found := facts[path], Reject) else Content(Location(path), *found) for path in paths
         ]
 
 
 class FolderTree(Tree):
-    def __init__(self, folder: Path, workspace: Workspace, media: Media) -> None:
+    """`evidence` gains the state of all that is looked at. A preview gives none, to spare a `stat` of every file."""
+
+    def __init__(self, folder: Path, workspace: Workspace, media: Media, evidence: Evidence | None = None) -> None:
         self.root = str(folder)
         self.workspace = workspace
         self.media = media
+        self._evidence = evidence
 
     def describe(self, name: str = "") -> str:
-        return printable(os.path.normpath(os.path.join(self.root, name)))
+        return printable(self._path(name))
 
     def fetch(self, names: Sequence[str]) -> list[Path]:
-        return [Path(os.path.normpath(os.path.join(self.root, name))) for name in names]
+        return list(map(Path, self._watched(names)))
+
+    def inspect(self, names: Sequence[str]) -> list[Content | Reject]:
+        contents = self._inspect(self._watched(names))
+        if self._evidence is not None and any(isinstance(each, Reject) for each in contents):
+            self._evidence[self.root] = None  # it may be readable tomorrow, with the same stamp
+        return contents
 
     def stamp(self, status: os.stat_result) -> str | None:
         return stamp_of(status)
@@ -117,33 +121,24 @@ class FolderTree(Tree):
     def has_folder(self, name: str) -> bool:
         return os.path.isdir(os.path.join(self.root, name))  # even an empty one
 
+    def _path(self, name: str) -> str:
+        return os.path.normpath(name if name.startswith("/") else f"{self.root.rstrip('/')}/{name}")
+
+    def _watched(self, names: Sequence[str]) -> list[str]:
+        """Their paths. The walk vouches for the files that it found, and each other file for itself."""
+        paths = list(map(self._path, names))
+        if self._evidence is not None:
+            listed = self.names if "names" in vars(self) else []
+            for name, path in zip(names, paths, strict=True):
+                if listed[(place := bisect_left(listed, name)) : place + 1] != [name]:
+                    self._evidence.setdefault(path, state_of(path))
+        return paths
+
     def _list(self) -> Iterator[str]:
-        real = Path(self.root).resolve()
-        waiting = [("", frozenset(map(_identity, real.parents)))]
-        while waiting:
-            prefix, above = waiting.pop()
-            folder = os.path.join(self.root, prefix)
-            if (identity := _identity(folder)) in above:  # a link back up the tree
-                continue
-            entries = self._entries(folder)
-            if prefix and any(entry.name in (WORKSPACE_FILE, RELEASE_FILE) for entry in entries):
-                continue  # prebake's own output
-            for entry in entries:
-                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                    waiting.append((f"{prefix}{entry.name}/", above | {identity}))
-                elif not os.path.exists(entry) or entry.is_file() if entry.is_symlink() else entry.is_file():
-                    yield prefix + entry.name  # a link that leads nowhere is listed, to be a named reject
-
-    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
-        try:
-            with os.scandir(folder) as entries:
-                return [entry for entry in entries if not is_hidden(entry.name) and entry.name != "lost+found"]
-        except PermissionError:
-            raise TerminalError(
-                f"The user who runs prebake may not list {printable(folder)}. Allow that, or move the folder out."
-            ) from None
-
-
-def _identity(folder: Path | str) -> tuple[int, int]:
-    status = os.stat(folder)
-    return status.st_dev, status.st_ino
+        state = FolderState()
+        for prefix, files in walk(self.root):
+            if self._evidence is not None:
+                state.add(prefix, files)
+            yield from (prefix + file.name for file in files)
+        if self._evidence is not None:
+            self._evidence.setdefault(self.root, state.digest)

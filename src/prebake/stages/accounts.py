@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from prebake.errors import Reject, TerminalError
+from prebake.errors import CacheLost, Reject, TerminalError
 from prebake.store.digests import Digest
 from prebake.store.release import SourceRecord
 from prebake.store.run import Run, ShardResult
@@ -30,7 +31,8 @@ class Accounts:
 
 def settle_accounts(run: Run, lost: Mapping[str, Reject] | None = None) -> Accounts:
     """`lost` has, by id, the samples whose media merge could not keep."""
-    samples = run.read(run.manifest_file)
+    unused = ["seconds"] if run.plan.keep_media else ["seconds", "location"]
+    samples = run.read(run.manifest_file).drop_columns(unused)
     passing = _shard_rejects(run)
     whole = pc.is_null(samples["reason"]).to_numpy().copy()
     rejects = samples.filter(~whole).select(["id", "reason", "detail"]).to_pylist()
@@ -40,27 +42,28 @@ def settle_accounts(run: Run, lost: Mapping[str, Reject] | None = None) -> Accou
         index = cache.index()
         places = pc.index_in(samples["digest"], index["_digest"].combine_chunks())
         absent = whole & pc.is_null(places).to_numpy()
-        causes = cache.rejects() | passing.get(feature.fingerprint, {})
+        causes = cache.rejects() | run.plan.earlier_rejects | passing.get(feature.fingerprint, {})
         for sample in samples.filter(absent).select(["id", "digest"]).to_pylist():
             if (cause := causes.get(sample["digest"])) is None:
-                raise TerminalError(
+                raise CacheLost(
                     f"{sample['id']} has neither a result nor a reject for {feature.name} in {cache.folder}. "
                     "Start a new run, which computes what the cache has lost."
                 )
             rejects.append({"id": sample["id"], "feature": feature.name, **vars(cause)})
         whole &= ~absent
-        entries.append(index.take(places))
-        written = index.filter(pc.match_substring(index["segment"], run.plan.stamp))
-        computed[feature.fingerprint] = len(written["_digest"].unique())
+        entries.append(index.drop_columns("_digest").take(places))
+        written = index["_digest"].filter(pc.match_substring(index["segment"], run.plan.stamp))
+        computed[feature.fingerprint] = len(written.unique())
 
     if lost:
         rejects += [{"id": name, **vars(cause)} for name, cause in lost.items()]
         whole &= ~pc.is_in(samples["id"], pa.array(list(lost))).to_numpy()
-    samples, entries = samples.filter(whole), [each.filter(whole) for each in entries]
+    samples = _only(samples, whole)
+    entries = [_only(each, whole).append_column("_digest", samples["digest"]) for each in entries]
     seconds = np.max([each["_seconds"].to_numpy() for each in entries], axis=0)
     return Accounts(
         samples=samples,
-        metadata=run.read(run.metadata_file).filter(whole),
+        metadata=_only(run.read(run.metadata_file), whole),
         entries=entries,
         rejects=pa.Table.from_pylist(rejects, REJECTS).sort_by("id"),
         sources=[
@@ -70,6 +73,11 @@ def settle_accounts(run: Run, lost: Mapping[str, Reject] | None = None) -> Accou
         ],
         computed=sum(computed.values()),
     )
+
+
+def _only(table: pa.Table, rows: NDArray[np.bool_]) -> pa.Table:
+    """In one chunk, since each part's `take` would join them anew."""
+    return (table if rows.all() else table.filter(rows)).combine_chunks()
 
 
 def _shard_rejects(run: Run) -> dict[Digest, dict[Digest, Reject]]:

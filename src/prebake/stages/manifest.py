@@ -1,6 +1,6 @@
 """The manifest: every sample of every source, as two tables with the same rows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -12,11 +12,14 @@ from prebake.errors import Reject
 from prebake.media.kinds import AUDIO, Media
 from prebake.sources import Source
 from prebake.sources.base import Listing, Sample
+from prebake.stages.manifest_memory import Manifest as Manifest
+from prebake.stages.manifest_memory import ManifestMemory, overhearing
 from prebake.stages.metadata import merge_metadata
 from prebake.store.digests import digest_of_values
 from prebake.store.release import SourceRecord
 from prebake.store.workspace import Workspace
 
+SAMPLES_AT_ONCE = 8192
 SAMPLES = pa.schema(
     {
         "id": pa.string(),
@@ -32,30 +35,42 @@ SAMPLES = pa.schema(
 )
 
 
-@dataclass(frozen=True)
-class Manifest:
-    samples: pa.Table
-    metadata: pa.Table  # the release's own columns: `id`, then what the sources carry along
-    sources: list[SourceRecord]
-
-
 def build_manifest(sources: list[Source], workspace: Workspace, limit: int | None, media: Media = AUDIO) -> Manifest:
-    listings = {source.label: source.scan(workspace, limit, media) for source in sources}
+    memory = ManifestMemory.of(sources, workspace, media)
+    if not (manifest := memory.recall() if limit is None else None):
+        with overhearing() as warnings:
+            listings = {source.label: source.scan(workspace, limit, media) for source in sources}
+            manifest = _tabulate(listings, limit)
+            _report_leaks(manifest.samples)
+        memory.keep(manifest, [listing.evidence for listing in listings.values()], warnings)
+    for source in manifest.sources:
+        skipped = "".join(f", {number:,} skipped ({cause})" for cause, number in source.skipped.items())
+        log.info("Source %s: %s, %s%s", source.name, source.layout, count(source.samples, "sample"), skipped)
+    return manifest
+
+
+def _tabulate(listings: dict[str, Listing], limit: int | None) -> Manifest:
     chosen = _share_out(limit, {name: listing.samples for name, listing in listings.items()})
-    records = [_record(name, listing, len(chosen[name])) for name, listing in listings.items()]
-    metadata = merge_metadata(chosen)
-    samples = pa.Table.from_pylist([_entry(name, sample) for name, each in chosen.items() for sample in each], SAMPLES)
-    _report_leaks(samples)
-    return Manifest(samples, metadata, records)
+    batches, carried = [], dict[str, list[dict[str, Any]]]()
+    for name, samples in chosen.items():
+        carried[name] = []
+        while some := list(islice(samples, SAMPLES_AT_ONCE)):
+            batches.append(pa.RecordBatch.from_pylist([_entry(name, sample) for sample in some], SAMPLES))
+            # A reject has no row, so it has no say in the schema: it may be a spreadsheet's line of totals.
+            carried[name] += ({} if isinstance(sample.content, Reject) else sample.metadata for sample in some)
+    table = pa.Table.from_batches(batches, SAMPLES)
+    records = [_record(name, listing, len(carried[name])) for name, listing in listings.items()]
+    return Manifest(table, merge_metadata(table["id"], carried), records)
 
 
-def _share_out(limit: int | None, samples: dict[str, list[Sample]]) -> dict[str, list[Sample]]:
+def _share_out(limit: int | None, offered: dict[str, Iterable[Sample]]) -> dict[str, Iterator[Sample]]:
     """A preview takes from the sources in turn, so that it shows them all."""
     if limit is None:
-        return samples
+        return {name: iter(each) for name, each in offered.items()}
+    samples = {name: list(each) for name, each in offered.items()}
     turns = zip_longest(*([name] * len(each) for name, each in samples.items()))
     taken = list(islice((name for turn in turns for name in turn if name), limit))
-    return {name: each[: taken.count(name)] for name, each in samples.items()}
+    return {name: islice(each, taken.count(name)) for name, each in samples.items()}
 
 
 def _entry(source: str, sample: Sample) -> dict[str, Any]:
@@ -74,7 +89,9 @@ def _entry(source: str, sample: Sample) -> dict[str, Any]:
 
 def _report_leaks(samples: pa.Table) -> None:
     """Media that is both trained on and tested on flatters a model."""
-    spread = samples.filter(pc.is_valid(samples["digest"]))
+    if len(samples["split"].unique()) < 2:
+        return
+    spread = samples.select(["id", "split", "digest"]).filter(pc.is_valid(samples["digest"]))
     splits = spread.group_by("digest", use_threads=False).aggregate([("split", "count_distinct")])
     leaked = splits.filter(pc.greater(splits["split_count_distinct"], 1))["digest"]
     if len(leaked):
@@ -84,8 +101,6 @@ def _report_leaks(samples: pa.Table) -> None:
 
 
 def _record(name: str, listing: Listing, samples: int) -> SourceRecord:
-    skipped = "".join(f", {number:,} skipped ({cause})" for cause, number in listing.skipped.items())
-    log.info("Source %s: %s, %s%s", name, listing.layout, count(samples, "sample"), skipped)
     return SourceRecord(
         name=name,
         origin=listing.origin,

@@ -15,6 +15,7 @@ from prebake.stages.guards import check_rejected, check_shrink
 from prebake.stages.kept_media import MediaLost
 from prebake.stages.parts import shape_key, write_parts
 from prebake.store import atomic
+from prebake.store.compaction import compact_after
 from prebake.store.digests import digest_of_file, digest_of_values
 from prebake.store.formats import open_table, write_table
 from prebake.store.release import CARD_FILE, REJECTS_FILE, RELEASE_FILE, Release, StoredFile, read_release
@@ -25,6 +26,7 @@ REJECTS_SHOWN = 10
 
 def merge(run_folder: Path) -> Release:
     run, recipe = open_run(run_folder)
+    run.require_whole()
     lost: dict[str, Reject] = {}
     while not run.merged_file.exists():
         accounts = settle_accounts(run, lost)
@@ -39,6 +41,8 @@ def merge(run_folder: Path) -> Release:
             lost |= loss.rejects
         else:
             Merged(computed=accounts.computed).write(run.merged_file)
+            del accounts
+            compact_after(run)
     return read_release(run.release_folder)
 
 
@@ -76,8 +80,8 @@ def _apply_guards(run: Run, recipe: Recipe, accounts: Accounts) -> None:
 
 
 def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -> None:
-    row_keys = accounts.samples["row_key"].sort().to_pylist()
-    content = digest_of_values(shape_key(run, accounts), row_keys, accounts.rejects.to_pydict())
+    row_keys = accounts.samples["row_key"].sort()
+    content = digest_of_values(shape_key(run, accounts), row_keys.to_pylist(), accounts.rejects.to_pydict())
     release = Release(
         id=f"{run.sequence:06d}-{content[:12]}",
         recipe=recipe.name,

@@ -6,8 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from prebake.errors import Reject, TerminalError
-from prebake.sources.base import Sample
+from prebake.errors import TerminalError
 from prebake.sources.columns import plain_name
 from prebake.sources.rows import Untyped
 
@@ -17,14 +16,9 @@ _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,20}|(\.[0-9]{1,20})?[eE
 _NO_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
-def merge_metadata(samples: dict[str, list[Sample]]) -> pa.Table:
+def merge_metadata(ids: pa.ChunkedArray, rows: dict[str, list[dict[str, Any]]]) -> pa.Table:
     """`id`, `text`, then the other columns as they first appear. A source that lacks one has nulls."""
-    columns = {"id": pa.array([f"{source}/{sample.key}" for source, each in samples.items() for sample in each])}
-    # A reject has no row, so it has no say in the schema: it may be a spreadsheet's line of totals.
-    rows = {
-        source: [{} if isinstance(sample.content, Reject) else sample.metadata for sample in each]
-        for source, each in samples.items()
-    }
+    columns = {"id": ids}
     rows = _spelled_alike(rows)
     names = {name: None for each in rows.values() for row in each for name in row}
     for name in sorted(names, key=lambda name: name != "text"):

@@ -62,7 +62,8 @@ def write_parts(run: Run, accounts: Accounts, folder: Path, media: Media) -> lis
     for split in sorted(accounts.samples["split"].unique().to_pylist(), key=lambda name: (name != "train", name)):
         in_split = np.flatnonzero(pc.equal(accounts.samples["split"], split).to_numpy())
         staying = _not_compacted([each for each in reusable if each.part.split == split], len(in_split))
-        fresh[split] = np.setdiff1d(in_split, np.concatenate([in_split[:0], *(each.rows for each in staying)]))
+        covered = np.concatenate([in_split[:0], *(each.rows for each in staying)])
+        fresh[split] = in_split[np.isin(in_split, covered, invert=True, kind="table")]
         kept += staying
 
     parts = [each.part for each in kept]
@@ -120,15 +121,20 @@ def _reusable_parts(run: Run, accounts: Accounts, shape: Digest) -> list[Reusabl
     last = next((each for each in merged if not each.plan.options.limit), None)
     if last is None or run.plan.options.limit:
         return []
-    positions = {key: position for position, key in enumerate(accounts.samples["row_key"].to_pylist())}
-    reusable = []
+    candidates = []
     with suppress(TerminalError):  # what is damaged or gone is written afresh
         for part in read_release(last.release_folder).parts:
             keys = last.read(last.part_keys_file(part))
-            rows = np.array([positions.get(key, -1) for key in keys["row_key"].to_pylist()])
-            if keys["shape"][0].as_py() == shape and rows.min() >= 0 and _looks_whole(last.release_folder, part):
-                reusable.append(Reusable(part, last, rows, pc.sum(keys["bytes"]).as_py()))
-    return reusable
+            if keys["shape"][0].as_py() == shape:
+                candidates.append((part, keys["row_key"], pc.sum(keys["bytes"]).as_py()))
+    row_keys = pa.chunked_array([chunk for _, keys, _ in candidates for chunk in keys.chunks], pa.string())
+    places = pc.index_in(row_keys, accounts.samples["row_key"]).fill_null(-1).to_numpy()
+    rows_of_each = np.split(places, np.cumsum([len(keys) for _, keys, _ in candidates], dtype=np.intp))[:-1]
+    return [
+        Reusable(part, last, rows, size)
+        for (part, _, size), rows in zip(candidates, rows_of_each, strict=True)
+        if rows.min() >= 0 and _looks_whole(last.release_folder, part)
+    ]
 
 
 def _looks_whole(folder: Path, part: Part) -> bool:

@@ -5,13 +5,14 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from prebake.console import count, progress
 from prebake.errors import Reject
@@ -22,6 +23,9 @@ Digest = str  # SHA-256, in hexadecimal
 # A file can change again within one tick of its file system's clock, and keep all its times.
 SETTLED_AFTER_NS = 2_000_000_000
 SAVE_EVERY_SECONDS = 300
+SMALL_FILE_BYTES = 4 << 20  # read once, into memory
+FILES_AT_ONCE = 2048
+_JSON = json.JSONEncoder(sort_keys=True, default=repr)
 _SCHEMA = pa.schema({"path": pa.binary(), "stamp": pa.string(), "digest": pa.string(), "seconds": pa.float64()})
 
 
@@ -30,12 +34,18 @@ class FileFacts(NamedTuple):
     seconds: float
 
 
+class _File(NamedTuple):
+    path: str
+    stamp: str | None
+    size: int
+
+
 def digest_of(data: bytes | memoryview) -> Digest:
     return hashlib.sha256(data).hexdigest()
 
 
 def digest_of_values(*values: Any) -> Digest:
-    return digest_of(json.dumps(values, sort_keys=True, default=repr).encode())
+    return digest_of(_JSON.encode(values).encode())
 
 
 def digest_of_file(path: Path) -> Digest:
@@ -47,9 +57,9 @@ def digest_of_stream(file: BinaryIO) -> Digest:
     return hashlib.file_digest(cast(BufferedIOBase, file), "sha256").hexdigest()
 
 
-def stamp_of(status: os.stat_result) -> str | None:
+def stamp_of(status: os.stat_result, now_ns: int | None = None) -> str | None:
     """What stays the same while a file's bytes do; None if the file is too recent to trust."""
-    if time.time_ns() - status.st_ctime_ns < SETTLED_AFTER_NS:
+    if (now_ns or time.time_ns()) - status.st_ctime_ns < SETTLED_AFTER_NS:
         return None
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
@@ -64,39 +74,51 @@ def inspect_files(
     """Each file's digest and length, reading only the files that `memory` does not know as they are now."""
     known = _recall(memory)
     found: dict[str, FileFacts | Reject] = {}
-    unknown: list[tuple[str, str | None, int]] = []
-    for path in dict.fromkeys(paths):
+    unknown: list[_File] = []
+    for path, stamp, digest, seconds in _as_remembered(list(dict.fromkeys(paths)), known):
         try:
             status = os.stat(path)
         except OSError as error:
             found[path] = _reject(error)
             continue
-        stamp = stamp_by(status)
-        if path in known and known[path][0] == stamp:
-            found[path] = known[path][1]
+        if (current := stamp_by(status)) and current == stamp:
+            found[path] = FileFacts(digest, seconds)
         else:
-            unknown.append((path, stamp, status.st_size))
+            unknown.append(_File(path, current, status.st_size))
     if not unknown:
         return found
 
     saved = time.monotonic()
-    megabytes = sum(size for _, _, size in unknown) / 1e6
-    with (
-        ThreadPoolExecutor() as pool,
-        progress(f"Hashing {count(len(unknown), what)}", megabytes, "MB") as advance,
-    ):
-        for chunk in (unknown[rows] for rows in cut_by_size([1] * len(unknown), 512)):
-            results = pool.map(lambda file: _inspect(file[0], measure), chunk)
-            for (path, stamp, size), facts in zip(chunk, results, strict=True):
-                found[path] = facts
-                if stamp and isinstance(facts, FileFacts):
-                    known[path] = (stamp, facts)
-                advance(size / 1e6)
-            if time.monotonic() - saved > SAVE_EVERY_SECONDS:
-                _remember(memory, known)
+    learned: list[pa.Table] = []
+    with progress(f"Hashing {count(len(unknown), what)}", sum(file.size for file in unknown) / 1e6, "MB") as advance:
+        while files := unknown[:FILES_AT_ONCE]:
+            del unknown[:FILES_AT_ONCE]
+            rows = []
+            for file, facts in zip(files, _inspect_all(files, measure, advance), strict=True):
+                found[file.path] = facts
+                if file.stamp and isinstance(facts, FileFacts):
+                    rows.append((os.fsencode(file.path), file.stamp, *facts))
+            learned += [pa.table(list(zip(*rows, strict=True)), schema=_SCHEMA)] if rows else []
+            if learned and (not unknown or time.monotonic() - saved > SAVE_EVERY_SECONDS):
+                _remember(memory, known, pa.concat_tables(learned))
                 saved = time.monotonic()
-    _remember(memory, known)
     return found
+
+
+def _inspect_all(
+    files: list[_File], measure: Callable[[BinaryIO], float], advance: Callable[[float], None]
+) -> Iterator[FileFacts | Reject]:
+    """In threads, which hide a disk's latency. A thread takes small files by the handful, since a task costs too."""
+
+    def inspect(handful: list[_File]) -> list[FileFacts | Reject]:
+        return [_inspect(file.path, measure) for file in handful]
+
+    sizes = [max(file.size, SMALL_FILE_BYTES // 32) for file in files]
+    handfuls = [files[rows] for rows in cut_by_size(sizes, SMALL_FILE_BYTES)]
+    with ThreadPoolExecutor() as pool:
+        for handful, results in zip(handfuls, pool.map(inspect, handfuls), strict=True):
+            advance(sum(file.size for file in handful) / 1e6)
+            yield from results
 
 
 def _reject(error: OSError) -> Reject:
@@ -111,19 +133,27 @@ def _reject(error: OSError) -> Reject:
 def _inspect(path: str, measure: Callable[[BinaryIO], float]) -> FileFacts | Reject:
     try:
         with open(path, "rb") as file:
-            return FileFacts(digest_of_stream(file), measure(file))
+            if os.fstat(file.fileno()).st_size > SMALL_FILE_BYTES:
+                return FileFacts(digest_of_stream(file), measure(file))
+            return FileFacts(digest_of(data := file.read()), measure(BytesIO(data)))
     except OSError as error:
         return _reject(error)
 
 
-def _recall(memory: Path) -> dict[str, tuple[str, FileFacts]]:
+def _recall(memory: Path) -> pa.Table:
     with unless_lost():
-        columns = read_table(memory).to_pydict().values()
-        return {os.fsdecode(path): (stamp, FileFacts(*facts)) for path, stamp, *facts in zip(*columns, strict=True)}
-    return {}
+        return read_table(memory)
+    return _SCHEMA.empty_table()
 
 
-def _remember(memory: Path, known: dict[str, tuple[str, FileFacts]]) -> None:
-    rows = [(os.fsencode(path), stamp, *facts) for path, (stamp, facts) in known.items()]
-    if rows:
-        write_table(memory, pa.table(list(zip(*rows, strict=True)), schema=_SCHEMA))
+def _as_remembered(paths: list[str], known: pa.Table) -> Iterator[tuple[str, str | None, Digest, float]]:
+    """Each path with its stamp, digest and length; a path that is not known has no stamp."""
+    places = pc.index_in(pa.array(map(os.fsencode, paths), pa.binary()), known["path"])
+    facts = known.drop_columns("path").combine_chunks()
+    for start in range(0, len(paths), FILES_AT_ONCE):
+        rows = slice(start, start + FILES_AT_ONCE)
+        yield from zip(paths[rows], *facts.take(places[rows]).to_pydict().values(), strict=True)
+
+
+def _remember(memory: Path, known: pa.Table, learned: pa.Table) -> None:
+    write_table(memory, pa.concat_tables([known.filter(pc.invert(pc.is_in(known["path"], learned["path"]))), learned]))

@@ -1,0 +1,104 @@
+"""A local folder's files, and the evidence by which a later run knows that none of them has changed."""
+
+import hashlib
+import os
+import time
+import unicodedata
+from collections.abc import Iterator
+from operator import attrgetter
+from pathlib import Path
+
+from prebake.errors import TerminalError
+from prebake.store.digests import stamp_of
+from prebake.store.release import RELEASE_FILE
+from prebake.store.workspace import WORKSPACE_FILE
+
+Evidence = dict[str, str | None]  # `state_of` each path that a scan relied on, taken before it was read
+Folder = tuple[str, list[os.DirEntry[str]]]  # its path from the root, with the last slash, and its files
+
+_NOT_DATA = {"__MACOSX", "lost+found"}
+
+
+def printable(name: str) -> str:
+    """One spelling of accents, and escapes for the bytes of a name that is not UTF-8."""
+    if name.isascii():
+        return name
+    try:
+        data = os.fsencode(name)
+    except UnicodeEncodeError:
+        data = name.encode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", data.decode(errors="backslashreplace"))
+
+
+def walk(root: str) -> Iterator[Folder]:
+    """In a stable order. A link that leads nowhere counts as a file, to be a named reject."""
+    waiting = [("", frozenset(map(_identity, Path(root).resolve().parents)))]
+    while waiting:
+        prefix, above = waiting.pop()
+        folder = os.path.join(root, prefix)
+        if (identity := _identity(folder)) in above:  # a link back up the tree
+            continue
+        entries = _entries(folder)
+        if prefix and not {WORKSPACE_FILE, RELEASE_FILE}.isdisjoint(map(attrgetter("name"), entries)):
+            continue  # prebake's own output
+        files = []
+        for entry in entries:
+            if entry.is_file(follow_symlinks=False):
+                files.append(entry)
+            elif os.path.isdir(entry):
+                waiting.append((f"{prefix}{entry.name}/", above | {identity}))
+            elif entry.is_symlink() and (os.path.isfile(entry) or not os.path.exists(entry)):
+                files.append(entry)
+        yield prefix, files
+
+
+class FolderState:
+    """A digest of the names and stamps of all that a walk finds."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+        self._trusted = True
+
+    def add(self, prefix: str, files: list[os.DirEntry[str]]) -> None:
+        if self._trusted:
+            now = time.time_ns()
+            stamps = [_stamp(file.path, now) for file in files]
+            self._trusted = None not in stamps
+            self._hash.update(ascii((prefix, [file.name for file in files], stamps)).encode())
+
+    @property
+    def digest(self) -> str | None:
+        return self._hash.hexdigest() if self._trusted else None
+
+
+def state_of(path: str) -> str | None:
+    """What stays the same while a file does, or all the files under a folder; None if nothing can be trusted."""
+    if not os.path.isdir(path):
+        return _stamp(path, time.time_ns())
+    state = FolderState()
+    for folder in walk(path):
+        state.add(*folder)
+    return state.digest
+
+
+def _stamp(path: str, now: int) -> str | None:
+    try:
+        return stamp_of(os.stat(path), now)
+    except OSError:  # whoever reads the file will say what is wrong
+        return None
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            shown = [entry for entry in entries if entry.name[0] != "." and entry.name not in _NOT_DATA]
+    except PermissionError:
+        raise TerminalError(
+            f"The user who runs prebake may not list {printable(folder)}. Allow that, or move the folder out."
+        ) from None
+    return sorted(shown, key=attrgetter("name"))
+
+
+def _identity(folder: Path | str) -> tuple[int, int]:
+    status = os.stat(folder)
+    return status.st_dev, status.st_ino

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from prebake.cli.reporting import reporting
+from prebake.sources.hub_stock import parse_size
 from prebake.stages.download import download as download_stage
 from prebake.stages.merge import merge as merge_stage
 from prebake.stages.publish import Summary
@@ -16,6 +17,14 @@ from prebake.stages.publish import publish as publish_stage
 from prebake.stages.worker import precompute_in_worker
 from prebake.store.run import RunOptions
 from prebake.store.workspace import workspace_for
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
 
 RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A recipe file.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The run that download printed.")]
@@ -31,6 +40,10 @@ UpdateModels = Annotated[bool, typer.Option("--update-models", help="Move Hub mo
 NoPublish = Annotated[
     bool, typer.Option("--no-publish", help="Build the whole release, and leave it in the workspace.")
 ]
+DiskBudget = Annotated[
+    int | None,
+    typer.Option(parser=_size, metavar="SIZE", help="Hold at most this much Hub media at once, such as 200GB."),
+]
 
 
 def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable[..., None]:
@@ -45,6 +58,7 @@ def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable
         retry_rejects: RetryRejects = False,
         update_models: UpdateModels = False,
         no_publish: NoPublish = False,
+        disk_budget: DiskBudget = None,
         as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
     ) -> None:
         options = RunOptions(
@@ -54,6 +68,7 @@ def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable
             retry_rejects=retry_rejects,
             update_models=update_models,
             no_publish=no_publish,
+            disk_budget=disk_budget,
         )
         with reporting():
             summary = runner(recipe, workspace_for(recipe, workspace), options)
@@ -71,6 +86,7 @@ def download(
     retry_rejects: RetryRejects = False,
     update_models: UpdateModels = False,
     no_publish: NoPublish = False,
+    disk_budget: DiskBudget = None,
 ) -> None:
     """Start a run: pin the models, list the samples, and plan shards for what the cache lacks."""
     options = RunOptions(
@@ -80,10 +96,12 @@ def download(
         retry_rejects=retry_rejects,
         update_models=update_models,
         no_publish=no_publish,
+        disk_budget=disk_budget,
     )
     with reporting(as_json=True):
         started = download_stage(recipe, workspace_for(recipe, workspace), options)
-    print(json.dumps({"run": str(started.folder), "shards": [shard.number for shard in started.plan.shards]}))
+    shards = [shard.number for shard in started.plan.shards]
+    print(json.dumps({"run": str(started.folder), "shards": shards, "partial": started.plan.partial}))
 
 
 def precompute(

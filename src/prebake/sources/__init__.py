@@ -8,8 +8,9 @@ from prebake.options import suggest
 from prebake.sources.base import Source
 from prebake.sources.folder import FolderSource
 from prebake.sources.hub import HubSource
+from prebake.sources.hub_stock import HubStock
 
-__all__ = ["Source", "parse_source"]
+__all__ = ["Source", "parse_source", "stocked"]
 
 
 def parse_source(entry: Any, info: ValidationInfo) -> Source:
@@ -22,3 +23,7 @@ def parse_source(entry: Any, info: ValidationInfo) -> Source:
             raise ValueError(f"unknown key {key!r}. {suggest(str(key), allowed)}")
         raise ValueError("a source needs a `path` on this machine, or the id of a dataset as `hub`.")
     return (HubSource if "hub" in keys else FolderSource).model_validate(entry, context=info.context)
+
+
+def stocked(sources: list[Source], stock: HubStock) -> list[Source]:
+    return [source.stocked(stock) if isinstance(source, HubSource) else source for source in sources]

@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Self
 
 from prebake.console import count, log
 from prebake.errors import TerminalError
@@ -12,6 +13,8 @@ from prebake.media.kinds import SCENES, Media, is_media, suffix_of
 from prebake.sources.base import Listing, Source
 from prebake.sources.hub_configs import FilesBySplit, choose_config, files_by_split, read_configs
 from prebake.sources.hub_files import HubTree, take_snapshot
+from prebake.sources.hub_packed import layout_of_packed
+from prebake.sources.hub_stock import HubStock
 from prebake.sources.layouts import Wanted, find_layout, layout_of
 from prebake.sources.loose import warn_of_unread_text
 from prebake.sources.rows import Layout, Row
@@ -29,15 +32,27 @@ class HubSource(Source):
     hub: DatasetId
     config: str | None = None
     revision: str | None = None
+    _stock: HubStock | None = None
 
     @property
     def label(self) -> str:
         return self.name or posixpath.basename(self.hub)
 
+    def stocked(self, stock: HubStock) -> Self:
+        source = self.model_copy()
+        source._stock = stock
+        return source
+
     def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
-        repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media)
+        repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media, self._stock)
         tree, layout = self._scenes(repo) if media is SCENES else self._as_datasets_would(repo, limit)
-        return replace(select(self, tree, layout, limit, origin=self.hub), revision=repo.snapshot.commit)
+        try:
+            listing = select(self, tree, layout, limit, origin=self.hub)
+        except TerminalError:  # NothingSelected
+            if not (self._stock and self._stock.unread):  # else a later wave may find some
+                raise
+            listing = Listing(self.hub, layout.name, [])
+        return replace(listing, revision=repo.snapshot.commit)
 
     def _scenes(self, repo: HubTree) -> tuple[HubTree, Layout]:
         """`datasets` has no rules for scenes, so the repo is read like a folder."""
@@ -111,8 +126,7 @@ class HubSource(Source):
             )
         if packed == ".tar":
             warn_of_unread_text(tree)
-        tree.fetch(files if wanted.whole else [])
-        return tree, layout_of(tree, files, wanted)
+        return tree, (layout_of_packed if packed else layout_of)(tree, files, wanted)
 
     def _is_of_another_split(self, table: str) -> bool:
         """The rows of `train.csv` would find their namesakes among the clips of `test`."""

@@ -13,6 +13,7 @@ from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.options import suggest
 from prebake.sources.splits import DEFAULT_SPLIT, USUAL_SPLITS, split_by_table
 from prebake.sources.tables import TABLE_SUFFIXES
+from prebake.yaml_file import BoundedLoader
 
 MAX_WILDCARDS = 8  # matching slows with each
 
@@ -47,7 +48,9 @@ def read_configs(card: str, standalone: str, repo: str) -> list[Config]:
     """From README.md's header and from .huggingface.yaml, which overrides it."""
     try:
         header = _HEADER.match(card.replace("\r\n", "\n"))
-        settings = (yaml.safe_load(header[1] if header else "") or {}) | (yaml.safe_load(standalone) or {})
+        settings = (yaml.load(header[1] if header else "", BoundedLoader) or {}) | (
+            yaml.load(standalone, BoundedLoader) or {}
+        )
         return [Config.model_validate(each) for each in settings.get("configs") or []]
     except (yaml.YAMLError, ValidationError, TypeError, ValueError, AttributeError, RecursionError):
         raise TerminalError(

@@ -14,9 +14,13 @@ from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
 from prebake.console import count, progress
-from prebake.errors import TransientError
+from prebake.errors import Reject, TransientError
 from prebake.hub import call_hub
 from prebake.media.kinds import Media
+from prebake.sources.hub_memory import recall_facts, remember_facts
+from prebake.sources.hub_stock import HubStock
+from prebake.sources.location import Location
+from prebake.sources.rows import Content
 from prebake.sources.splits import split_by_table
 from prebake.sources.tree import Tree
 from prebake.store import atomic
@@ -29,6 +33,7 @@ DOWNLOADS = 8
 QUIET_BELOW_BYTES = 1 << 20  # a card or a table is not worth a progress bar
 _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _ADVICE = "Correct the source's `hub`."
+_LATER = Reject("later_wave", "the disk budget leaves the file for a later wave")  # only ever in a partial plan
 
 
 class RemoteFile(NamedTuple):
@@ -68,8 +73,10 @@ class HubTree(Tree):
     snapshot: Snapshot
     workspace: Workspace
     media: Media
+    stock: HubStock | None = None  # with none, all that a scan lists is fetched
     visible: Sequence[str] = ()
     splits: dict[str, str | None] = field(default_factory=dict)
+    fetched: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.root = f"/{self.snapshot.repo}"
@@ -89,9 +96,35 @@ class HubTree(Tree):
     def split_of_table(self, name: str) -> str | None:
         return self.splits.get(name, split_by_table(name))  # `test.csv` above `test/` is in no split's files
 
+    def copy_of(self, name: str) -> Path:
+        """Named by the file's hash, so no name in a repo is ever a path on this machine."""
+        return self.workspace.hub_file(self.snapshot.files[name].hash)
+
+    def inspect(self, names: Sequence[str]) -> list[Content | Reject]:
+        if self.stock is None:
+            return super().inspect(names)
+        memory = self.workspace.listing_memory(self.root, self.media.name)
+        facts = recall_facts(memory)
+        hashes = {name: self.snapshot.files[name].hash for name in names}
+        found: dict[str, Content | Reject] = {
+            name: Content(Location(str(self.copy_of(name))), *facts[each])
+            for name, each in hashes.items()
+            if each in facts
+        }
+        in_layout = [name for name in names if name in self.fetched]  # every scan reads these, so they stay
+        wanted = self.stock.admit(self, [name for name in names if name not in self.fetched], known=found)
+        if wanted := wanted + [name for name in in_layout if name not in found]:
+            found |= (read := dict(zip(wanted, super().inspect(wanted), strict=True)))
+            sound = {name: each for name, each in read.items() if isinstance(each, Content)}
+            remember_facts(memory, {hashes[name]: (each.digest, each.seconds) for name, each in sound.items()})
+        return [found.get(name, _LATER) for name in names]
+
     def fetch(self, names: Sequence[str]) -> list[Path]:
         files = [self.snapshot.files[name] for name in names]
-        paths = [self.workspace.hub_file(file.hash) for file in files]
+        paths = list(map(self.copy_of, names))
+        self.fetched.update(names)
+        if self.stock:
+            self.stock.claim.add(map(str, paths))
         absent = {file: name for name, file, path in zip(names, files, paths, strict=True) if not _is_there(path, file)}
         if absent:
             self._download(absent)
@@ -109,9 +142,8 @@ class HubTree(Tree):
                 advance(done / 1e6)
 
             def fetch(name: str) -> None:
-                path = self.workspace.hub_file(self.snapshot.files[name].hash)
                 subject = f"{name} of the dataset {self.snapshot.repo}"
-                call_hub(lambda api: _resume(api, self.snapshot, name, path, report), subject, _ADVICE)
+                call_hub(lambda api: _resume(api, self.snapshot, name, self.copy_of(name), report), subject, _ADVICE)
 
             pool = ThreadPoolExecutor(DOWNLOADS, "fetch")
             try:

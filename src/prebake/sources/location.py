@@ -1,6 +1,7 @@
 """Where a sample's bytes are, and how precompute gets them back."""
 
 import json
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from prebake.store.formats import is_damage
 
 UNITS_HELD = 3  # threads straddle the end of one unit and the start of the next
 MOST_HELD_BYTES = 16 << 20  # of a video; a larger one is decoded from the disk
+MOST_HELD_AUDIO_BYTES = 256 << 20  # a larger file's header is checked before it is read
 
 
 class Member(NamedTuple):
@@ -48,6 +50,10 @@ class Location:
     def unit(self) -> str:
         """Samples with one unit are cheapest to read together, so planning keeps them in one shard."""
         return f"{self.path}#{self.cell.column}#{self.cell.group}" if self.cell else self.path
+
+    @property
+    def files(self) -> list[str]:
+        return [self.path, *(self.companions or {}).values()]
 
     def dumps(self) -> str:
         return json.dumps({name: value for name in self.__slots__ if (value := getattr(self, name))})
@@ -108,9 +114,10 @@ class PayloadReader:
         payload = replace(payload, companions={role: each for role, (each, _) in others.items()})
         return payload, digest_of_files(digest, {role: each for role, (_, each) in others.items()})
 
-    def _read_whole(self, location: Location, most: int | None = None) -> tuple[Payload, Digest]:
-        most = MOST_HELD_BYTES if most is None else most
-        if self._seeks and (extent := Extent.of(location.path, *location.member or ())).size > most:
+    def _read_whole(self, location: Location, most: float | None = None) -> tuple[Payload, Digest]:
+        if most is None:  # the spans of an audio file share its bytes
+            most = MOST_HELD_BYTES if self._seeks else math.inf if location.span else MOST_HELD_AUDIO_BYTES
+        if (extent := Extent.of(location.path, *location.member or ())).size > most:
             with extent.open() as file:
                 return Payload(b"", extent=extent), digest_of_stream(file)
         return _hashed(_read_file(location))

@@ -1,13 +1,14 @@
 """Layouts with the media inside larger files, whose listings are remembered so that each is read once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from prebake.console import count, progress
 from prebake.errors import Reject
@@ -21,6 +22,7 @@ from prebake.store.formats import open_table, unless_lost, write_table
 
 READERS = 4
 _STAMP = b"prebake.stamp"
+_NO_SAMPLES = pa.schema({"sample": pa.string()}).empty_table()
 
 
 class Entry(NamedTuple):
@@ -38,14 +40,36 @@ class Format:
     entry: Callable[[Path, dict[str, Any]], Entry]  # from one row of that listing
 
 
-def packed_layout(tree: Tree, files: list[str], form: Format, columns: Columns, whole: bool) -> Layout:
-    """`whole` says that every row will be wanted, so that files can be fetched and read side by side."""
+class Copy(NamedTuple):
+    """Where a file is once it is fetched, and its stamp there."""
 
+    path: Path
+    stamp: str | None
+
+
+def is_listed(tree: Tree, copy: Copy, columns: Columns) -> bool:
+    with unless_lost(), open_table(_memory(tree, copy, columns)) as file:
+        return _fits(file, copy)
+    return False
+
+
+def packed_layout(
+    tree: Tree, files: list[str], form: Format, columns: Columns, whole: bool, listed: Mapping[str, Copy] | None = None
+) -> Layout:
+    """`whole` says that every row will be wanted, so that files can be fetched and read side by side.
+
+    Files that are `listed` already are not fetched.
+    """
     skipped: Counter[str] = Counter()
+    listed = listed or {}
+
+    def entries_of(name: str) -> Iterator[list[Entry]]:
+        return _entries(tree, name, form, columns, listed.get(name))
 
     def rows() -> Iterator[Row]:
         occurrences: Counter[str] = Counter()
-        for name, entries in (_in_parallel if whole else _in_turn)(tree, files, form, columns):
+        tree.fetch([name for name in files if name not in listed] if whole else [])
+        for name, entries in _in_parallel(files, entries_of, form) if whole else _in_turn(files, entries_of):
             where, split = tree.describe(name), tree.split_of_table(name)
             roles = Roles.among(list({column: None for _, entry in entries for column in entry.values}), columns, where)
             for number, entry in entries:
@@ -65,21 +89,21 @@ def packed_layout(tree: Tree, files: list[str], form: Format, columns: Columns, 
 
 
 Batches = Iterator[tuple[str, list[tuple[int, Entry]]]]
+EntriesOf = Callable[[str], Iterator[list[Entry]]]
 
 
-def _in_turn(tree: Tree, files: list[str], form: Format, columns: Columns) -> Batches:
+def _in_turn(files: list[str], entries_of: EntriesOf) -> Batches:
     for name in files:
         done = 0
-        for entries in _entries(tree, name, form, columns):
+        for entries in entries_of(name):
             yield name, list(enumerate(entries, done + 1))
             done += len(entries)
 
 
-def _in_parallel(tree: Tree, files: list[str], form: Format, columns: Columns) -> Batches:
+def _in_parallel(files: list[str], entries_of: EntriesOf, form: Format) -> Batches:
     def read(name: str) -> list[Entry]:
-        return [entry for entries in _entries(tree, name, form, columns) for entry in entries]
+        return [entry for entries in entries_of(name) for entry in entries]
 
-    tree.fetch(files)
     pool = ThreadPoolExecutor(READERS)
     try:
         with progress(f"Listing {count(len(files), f'{form.name} file')}", len(files), "files") as advance:
@@ -91,20 +115,30 @@ def _in_parallel(tree: Tree, files: list[str], form: Format, columns: Columns) -
         pool.shutdown(cancel_futures=True)
 
 
-def _entries(tree: Tree, name: str, form: Format, columns: Columns) -> Iterator[list[Entry]]:
-    path = tree.fetch_one(name)
-    stamp = tree.stamp(path.stat())
-    memory = tree.workspace.listing_memory(str(path), columns.media, columns.id, tree.media.name)
-    known = _recall(memory, stamp) if stamp else None
+def _entries(tree: Tree, name: str, form: Format, columns: Columns, copy: Copy | None) -> Iterator[list[Entry]]:
+    copy = copy or Copy(path := tree.fetch_one(name), tree.stamp(path.stat()))
+    memory = _memory(tree, copy, columns)
+    known = _recall(memory, copy)
     batches = []
-    for batch in form.list(path, tree.describe(name), columns, tree.media) if known is None else [known]:
+    for batch in (
+        form.list(tree.fetch_one(name), tree.describe(name), columns, tree.media) if known is None else [known]
+    ):
         batches.append(batch)
-        yield [form.entry(path, values) for values in batch.to_pylist()]
-    if stamp and batches and known is None:
-        write_table(memory, pa.concat_tables(batches).combine_chunks().replace_schema_metadata({_STAMP: stamp}))
+        yield [form.entry(copy.path, values) for values in batch.to_pylist()]
+    if copy.stamp and known is None:
+        listing = pa.concat_tables(batches or [_NO_SAMPLES]).combine_chunks()
+        write_table(memory, listing.replace_schema_metadata({_STAMP: copy.stamp}))
 
 
-def _recall(memory: Path, stamp: str) -> pa.Table | None:
+def _memory(tree: Tree, copy: Copy, columns: Columns) -> Path:
+    return tree.workspace.listing_memory(str(copy.path), columns.media, columns.id, tree.media.name)
+
+
+def _recall(memory: Path, copy: Copy) -> pa.Table | None:
     with unless_lost(), open_table(memory) as file:
-        return file.read() if file.metadata.metadata.get(_STAMP) == stamp.encode() else None
+        return file.read() if _fits(file, copy) else None
     return None
+
+
+def _fits(listing: pq.ParquetFile, copy: Copy) -> bool:
+    return copy.stamp is not None and listing.metadata.metadata.get(_STAMP) == copy.stamp.encode()

@@ -20,6 +20,7 @@ class RunOptions(Record):
     retry_rejects: bool = False
     update_models: bool = False
     no_publish: bool = False
+    disk_budget: int | None = None  # bytes of Hub media at once
 
 
 class FrozenRecipe(Document):
@@ -57,6 +58,8 @@ class Plan(Document):
     shards: list[Shard]
     previous: list[Release | None]  # what each destination held
     keep_media: bool = False
+    partial: bool = False  # a wave with more to come: its shards are computed, and it is never merged
+    earlier_rejects: dict[Digest, Reject] = {}  # of the waves before, so not tried again
 
 
 class ShardTiming(Record):
@@ -109,6 +112,13 @@ class Run:
             raise TerminalError(f"{self.folder} is not a planned run. Give the `run` that `prebake download` printed.")
         return Plan.read(self.plan_file)
 
+    def require_whole(self) -> None:
+        if self.plan.partial:
+            raise TerminalError(
+                f"{self.folder} is one wave of a source that is larger than its disk budget, so it makes no release. "
+                'Repeat download and precompute until download says `"partial": false`, or use `prebake run`.'
+            )
+
     @property
     def recipe_file(self) -> Path:
         return self.folder / "recipe.json"
@@ -124,6 +134,10 @@ class Run:
     @property
     def plan_file(self) -> Path:
         return self.folder / "plan.json"
+
+    @property
+    def copies_file(self) -> Path:
+        return self.folder / "copies.parquet"
 
     def shard_file(self, number: int) -> Path:
         return self.folder / "shards" / f"{number:04d}.parquet"

@@ -1,0 +1,108 @@
+"""Under a disk budget, a Hub source's media is fetched, computed and dropped in waves. Each wave is a run.
+
+A wave works out afresh what the cache lacks, so one that is killed needs no mending.
+"""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.console import count, log
+from prebake.errors import Reject, TransientError
+from prebake.sources.hub_stock import HubStock, in_units
+from prebake.sources.location import Location
+from prebake.stages.dropping import drop_copies
+from prebake.stages.shards import uncached
+from prebake.store.digests import Digest
+from prebake.store.run import PlannedFeature, Run, ShardResult
+from prebake.store.workspace import Workspace
+
+
+class Wave(NamedTuple):
+    samples: pa.Table  # those of the manifest that may be planned
+    copies: list[str]  # to drop once they are computed
+    partial: bool
+
+
+def fetch_wave(
+    stock: HubStock, samples: pa.Table, features: list[PlannedFeature], retry_rejects: bool, tried: Iterable[Digest]
+) -> Wave | None:
+    """Fetch the media of what the cache lacks. None if all that was read is cached: scan again, for more."""
+    if not stock.media:
+        return Wave(samples, [], partial=False)
+    samples = _except(samples, tried)
+    needs: dict[Digest, list[str]] = {}
+    for fingerprint in {feature.record.fingerprint for feature in features}:
+        work = uncached(samples, stock.workspace.cache(fingerprint), retry_rejects)
+        for digest, location in zip(work["digest"].to_pylist(), work["location"].to_pylist(), strict=True):
+            needs[digest] = [path for path in Location.loads(location).files if path in stock.media]
+    if stock.budget is None:
+        stock.bring(needs.values())
+        return Wave(samples, [], partial=False)
+
+    _make_room(stock, {path for paths in needs.values() for path in paths})
+    if stock.unread and not needs:
+        _start_over(stock)
+        return None
+    fits = stock.reserve(needs.values())
+    if needs and not any(fits):  # the budget is full of samples that each lack a file
+        fits[0] = True
+    now = [paths for paths, fit in zip(needs.values(), fits, strict=True) if fit]
+    later = {digest: paths for (digest, paths), fit in zip(needs.items(), fits, strict=True) if not fit}
+    stock.bring(now)
+    copies = {path for paths in now for path in paths}
+    if left := (stock.unread | {path for paths in later.values() for path in paths}) - copies:
+        sizes = in_units(stock.size(copies)), in_units(stock.size(left))
+        log.info("This wave holds %s of Hub media, and leaves %s for later ones", *sizes)
+    return Wave(_except(samples, later), sorted(copies), partial=bool(stock.unread or later))
+
+
+def _except(samples: pa.Table, digests: Iterable[Digest]) -> pa.Table:
+    left_out = pa.array(list(digests), pa.string())
+    return samples.filter(pc.invert(pc.is_in(samples["digest"], left_out))) if len(left_out) else samples
+
+
+def _make_room(stock: HubStock, needed: set[str]) -> None:
+    stock.claim.close()
+    stock.claim.add(needed & stock.on_disk)
+    unneeded = stock.on_disk - needed
+    drop_copies(stock.workspace, unneeded)
+    stock.of_others = set(filter(os.path.exists, unneeded))
+    stock.on_disk = set(filter(os.path.exists, stock.on_disk))
+
+
+def _start_over(stock: HubStock) -> None:
+    if stock.unread_before is not None and len(stock.unread) >= stock.unread_before:
+        raise TransientError(
+            f"{count(len(stock.unread), 'Hub file')} are still to read, and a wave read none. "
+            f"Check that the copies in {stock.workspace.root / 'hub'} can be read, and run again."
+        )
+    stock.unread_before = len(stock.unread)
+    stock.media, stock.unread, stock.on_disk = {}, set(), set()
+
+
+def earlier_rejects(workspace: Workspace, recipe: str, features: list[PlannedFeature]) -> dict[Digest, Reject]:
+    """What the waves so far tried, and a plan would try again. Without this they might never end."""
+    waves = (run for run in workspace.runs(recipe) if run.plan_file.exists() and run.plan.options.disk_budget)
+    last = next(waves, None)
+    if last is None or not last.plan.partial or _fingerprints(last.plan.features) != _fingerprints(features):
+        return {}
+    return last.plan.earlier_rejects | _rejects_of(last)
+
+
+def _fingerprints(features: list[PlannedFeature]) -> list[Digest]:
+    return [feature.record.fingerprint for feature in features]
+
+
+def _rejects_of(run: Run) -> dict[Digest, Reject]:
+    rejects: dict[Digest, Reject] = {}
+    for shard in run.plan.shards:
+        if (result := run.shard_result_file(shard.number)).exists():
+            rejects |= ShardResult.read(result).rejects
+        if run.plan.options.retry_rejects:
+            cache = Workspace.of(run).cache(run.plan.features[shard.feature].record.fingerprint)
+            rejects |= cache.rejects(f"{run.plan.stamp}-{shard.number:04d}")
+    return rejects

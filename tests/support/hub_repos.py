@@ -51,6 +51,7 @@ class Repo:
     gated: bool = False
     commits: dict = field(default_factory=dict)  # by id, oldest first: bytes by path
     refs: dict = field(default_factory=dict)  # branches and tags
+    history: dict = field(default_factory=dict)  # by commit: its parent and its title
 
     def __post_init__(self):
         self.commit({".gitattributes": b"*.parquet filter=lfs diff=lfs merge=lfs -text\n"})
@@ -66,7 +67,7 @@ class Repo:
     def resolve(self, revision):
         return revision if revision in self.commits else self.refs.get(revision)
 
-    def commit(self, changes, branch="main"):
+    def commit(self, changes, branch="main", title="Upload files"):
         """`changes` maps a path to its bytes or text, or to None to delete it. Returns the commit's id."""
         parent = self.refs.get(branch) or self.refs.get("main")
         files = self.commits.get(parent, {}) | changes
@@ -76,5 +77,5 @@ class Repo:
             for path, data in sorted(files.items())
             if data is not None
         }
-        self.refs[branch] = commit
+        self.refs[branch], self.history[commit] = commit, (parent, title)
         return commit

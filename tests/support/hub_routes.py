@@ -113,11 +113,22 @@ class Exchange:
         paths = [each for each in sorted({*files, *folders}) if each.startswith(prefix)]
         if self.query.get("recursive", "").lower() not in ("true", "1"):
             paths = [each for each in paths if "/" not in each.removeprefix(prefix)]
+        return self.page([entry(files, each) for each in paths])
+
+    def log(self, kind, name, revision):
+        commit, _ = self.snapshot(kind, name, revision)
+        entries, same = [], {"authors": [{"user": self.hub.user}], "date": "2026-01-02T03:04:05.000Z", "message": ""}
+        while commit:
+            parent, title = self.repo(kind, name).history[commit]
+            entries.append({"id": commit, "title": title, **same})
+            commit = parent
+        return self.page(entries)
+
+    def page(self, entries):
         start = int(self.query.get("cursor", 0))
         end = start + self.hub.page_size
         following = f'<{self.hub.url}{self.url.path}?{urlencode(self.query | {"cursor": end})}>; rel="next"'
-        headers = {"Link": following} if end < len(paths) else {}
-        return Reply([entry(files, each) for each in paths[start:end]], headers=headers)
+        return Reply(entries[start:end], headers={"Link": following} if end < len(entries) else {})
 
     def paths_info(self, kind, name, revision):
         _, files = self.snapshot(kind, name, revision)
@@ -177,8 +188,8 @@ class Exchange:
             match line["key"], line["value"]:
                 case "header", {"parentCommit": parent} if parent != head:
                     raise refusal(412, "A commit has happened since. Please refresh and try again.")
-                case "header", _:
-                    pass
+                case "header", header:
+                    title = header["summary"]
                 case "file", {"path": path, "content": content}:
                     changes[path] = base64.b64decode(content)
                 case "lfsFile", {"path": path, "oid": oid} if oid in self.hub.lfs:
@@ -189,7 +200,7 @@ class Exchange:
                     raise refusal(404, "A file with this name doesn't exist", "EntryNotFound")
                 case key, value:
                     raise refusal(400, f"Cannot commit the {key} {value.get('path')}")
-        commit = self.repo(kind, name).commit(changes, revision)
+        commit = self.repo(kind, name).commit(changes, revision, title)
         return Reply({"commitOid": commit, "commitUrl": f"{self.hub.url}/{kind}s/{name}/commit/{commit}"})
 
 
@@ -200,6 +211,7 @@ ROUTES = [
     ("GET", rf"{API}(?:/revision/{REVISION})?", Exchange.info),
     ("GET", rf"{API}/auth-check(?P<write>/write)?", Exchange.auth_check),
     ("GET", rf"{API}/tree/{REVISION}(?:/(?P<path>.*))?", Exchange.tree),
+    ("GET", rf"{API}/commits/{REVISION}", Exchange.log),
     ("POST", rf"{API}/paths-info/{REVISION}", Exchange.paths_info),
     ("POST", rf"{API}/preupload/{REVISION}", Exchange.preupload),
     ("POST", rf"{API}/commit/{REVISION}", Exchange.commit),

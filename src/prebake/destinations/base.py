@@ -2,13 +2,35 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+from prebake.console import count
 from prebake.options import Options
 from prebake.store.release import Release
 
 # Given the release in place, if any, and whether all its files are there: should the new one replace it?
 Decide = Callable[[Release | None, bool], bool]
+# Given an earlier release and the one in place, if any: the record under which the earlier files are shown again.
+Renew = Callable[[Release, Release | None], Release]
+
+
+@dataclass(frozen=True)
+class Past:
+    """A release that a destination has shown."""
+
+    id: str
+    revision: str  # where it is kept: a folder's name, or a commit
+    time: str
+    summary: str
+
+    @property
+    def sequence(self) -> int:
+        return int(self.id.partition("-")[0])
+
+
+def summary_of(release: Release) -> str:
+    return count(release.rows, "row") + (f", a rollback to {release.restores}" if release.restores else "")
 
 
 class Destination(Options):
@@ -35,3 +57,11 @@ class Destination(Options):
     @abstractmethod
     def switch(self, folder: Path, release: Release, decide: Decide) -> bool:
         """Show the release in `folder` in one step, if `decide` agrees about what it would replace."""
+
+    @abstractmethod
+    def history(self) -> list[Past]:
+        """The releases that it still keeps, newest first."""
+
+    @abstractmethod
+    def restore(self, past: Past, renew: Renew) -> Release:
+        """Show an earlier release's files again, in one step, if they are all there."""

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from prebake.console import count, log
-from prebake.destinations.base import Decide, Destination
-from prebake.destinations.hub_commit import upload
+from prebake.console import log
+from prebake.destinations.base import Decide, Destination, Past, Renew, summary_of
+from prebake.destinations.hub_commit import copy_back, upload
 from prebake.destinations.hub_state import RepoState, read_repo
 from prebake.errors import TerminalError, TransientError
 from prebake.hub import DatasetId, call_hub, has_token, look_up_account
 from prebake.store.release import Release
 
 if TYPE_CHECKING:
-    from huggingface_hub import HfApi
+    from huggingface_hub import CommitOperation, HfApi
 
 T = TypeVar("T")
+_TITLE = re.compile(r"Release (\d+-[0-9a-f]+): (.*)")  # of a commit
 
 
 class HubDestination(Destination):
@@ -65,13 +67,43 @@ class HubDestination(Destination):
                 log.warning("%s stays private: `private: false` applies when prebake creates a dataset.", self.hub)
             operations = upload(api, self.hub, state, folder, release)
             sent = True
-            message = f"Release {release.id}: {count(release.rows, 'row')}"
-            api.create_commit(
-                self.hub, operations, repo_type="dataset", commit_message=message, parent_commit=state.head
-            )
+            self._commit(api, state, release, operations)
             return True
 
         return self._ask(attempt, "writing to")
+
+    def history(self) -> list[Past]:
+        commits = self._ask(
+            lambda api: api.list_repo_commits(self.hub, repo_type="dataset") if self._exists(api) else []
+        )
+        return [
+            Past(title[1], commit.commit_id, commit.created_at.isoformat(timespec="seconds"), title[2])
+            for commit in commits
+            if (title := _TITLE.fullmatch(commit.title))
+        ]
+
+    def restore(self, past: Past, renew: Renew) -> Release:
+        sent: Release | None = None
+
+        def attempt(api: HfApi) -> Release:
+            nonlocal sent
+            state, earlier = self._read(api), read_repo(api, self.hub, past.revision)
+            if not (state and earlier and earlier.release and earlier.release.id == past.id and earlier.intact):
+                raise TerminalError(
+                    f"The Hub dataset {self.hub} does not hold all of release {past.id} at the commit "
+                    f"{past.revision}. Go back to another release."
+                )
+            if sent and state.release and state.release.id == sent.id:
+                return sent  # the commit landed, and its reply was lost
+            sent = renew(earlier.release, state.release)
+            self._commit(api, state, sent, copy_back(self.hub, state, earlier, sent))
+            return sent
+
+        return self._ask(attempt, "writing to")
+
+    def _commit(self, api: HfApi, state: RepoState, release: Release, operations: list[CommitOperation]) -> None:
+        title = f"Release {release.id}: {summary_of(release)}"
+        api.create_commit(self.hub, operations, repo_type="dataset", commit_message=title, parent_commit=state.head)
 
     def _ask(self, action: Callable[[HfApi], T], doing: str = "") -> T:
         return call_hub(action, f"{doing} the dataset {self.hub}".lstrip(), "Check `hub:` under `publish`.")

@@ -16,6 +16,7 @@ class HubCard:
     header: dict[str, Any]
     above: str = "\n"
     below: str = "\n"
+    between: str = ""
 
     @classmethod
     def parse(cls, data: bytes) -> Self | None:
@@ -25,8 +26,15 @@ class HubCard:
         except (ValueError, yaml.YAMLError):
             return None
         above, _, rest = body.partition(START)
-        _, end, below = rest.partition(END)
-        return cls(header, above, below) if end else None
+        between, end, below = rest.partition(END)
+        return cls(header, above, below, between.removeprefix("\n").removesuffix("\n")) if end else None
+
+    @property
+    def own_text(self) -> str:
+        """The card as prebake gave it, without what people added."""
+        defaults = [each for each in self.header["configs"] if each.get("config_name") == "default"]
+        header = {key: self.header[key] for key in ("pretty_name", "tags") if key in self.header}
+        return f"---\n{yaml.safe_dump(header | {'configs': defaults}, sort_keys=False)}---\n{self.between}"
 
     @property
     def part_paths(self) -> list[str]:

@@ -38,13 +38,13 @@ class RepoState:
         return parts == sorted(map(str, self.card.part_paths)) and all(map(self.holds, self.own_files))
 
 
-def read_repo(api: HfApi, repo: str) -> RepoState | None:
+def read_repo(api: HfApi, repo: str, revision: str | None = None) -> RepoState | None:
     """None if there is no such repo, or none that this token may see. Refuses one that is someone else's work."""
     from huggingface_hub import RepoFile
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     try:
-        info = api.dataset_info(repo)
+        info = api.dataset_info(repo, revision=revision)
     except RepositoryNotFoundError as error:
         if isinstance(error, GatedRepoError):
             raise

@@ -38,3 +38,8 @@ def check_shrink(
                 f"({share:.1%} fewer), and `max_shrink` is {recipe.max_shrink}. Nothing was published. "
                 "If that is meant, run again with --allow-shrink (in Airflow, allow_shrink)."
             )
+
+
+def rolled_back_since(seen: Release | None, current: Release | None) -> bool:
+    """Since a run saw `seen`. Sequence numbers cannot tell, if the rollback was given another workspace."""
+    return bool(current and current.restores and (seen is None or seen.id != current.id))

@@ -1,8 +1,9 @@
 """A release: Parquet parts, a card, the rejects, and `release.json`, which accounts for them all."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -66,6 +67,8 @@ class Release(Document):
     reject_reasons: dict[str, int]
     parts: list[Part]
     other_files: list[StoredFile]
+    restores: str | None = None  # the id of the release that a rollback copied
+    built: str | None = None  # when a rollback's rows were built; `created` is when it was made
 
     @property
     def files(self) -> list[StoredFile]:
@@ -83,6 +86,17 @@ class Release(Document):
     @property
     def skipped(self) -> int:
         return sum(sum(source.skipped.values()) for source in self.sources)
+
+    def restored(self, sequence: int) -> Self:
+        """The same files as a new release."""
+        changes = {
+            "id": f"{sequence:06d}-{self.content[:12]}",
+            "sequence": sequence,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "restores": self.id,
+            "built": self.built or self.created,
+        }
+        return self.model_copy(update=changes)
 
 
 def load_line(location: str = "path/to/this/folder") -> str:
@@ -115,6 +129,13 @@ def require_undamaged(folder: Path, file: StoredFile) -> None:
             f"{path} has changed since merge wrote it, so nothing was published. "
             "Start a new run, which rebuilds it from the cache."
         )
+
+
+def damage_to(folder: Path, file: StoredFile) -> str | None:
+    """What is wrong with it, by reading all of it."""
+    if not (folder / file.path).is_file():
+        return f"{file.path} is missing"
+    return f"{file.path} does not match its checksum" if digest_of_file(folder / file.path) != file.sha256 else None
 
 
 def verify_release(folder: Path) -> Release:

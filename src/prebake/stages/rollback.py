@@ -1,0 +1,72 @@
+"""Rollback: show an earlier release's files again, as a new release that no older run can replace."""
+
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from prebake.destinations import Destination
+from prebake.destinations.base import Past
+from prebake.errors import TerminalError, TransientError
+from prebake.options import suggest
+from prebake.recipe import Recipe
+from prebake.stages.guards import check_owner
+from prebake.store.release import Release
+from prebake.store.workspace import Workspace
+
+
+def choose_destinations(recipe: Recipe, name: str | None) -> list[Destination]:
+    """All of the recipe's, or the one with that Hub id or folder."""
+    if not recipe.publish:
+        raise TerminalError(f"The recipe {recipe.name!r} has nothing under `publish`, so it has no releases.")
+    if name is None:
+        return recipe.publish
+    for destination in recipe.publish:
+        folders = [each.resolve() for path in destination.local_paths for each in (path, path / "latest")]
+        if name == destination.location or Path(name).resolve() in folders:
+            return [destination]
+    locations = [destination.location for destination in recipe.publish]
+    raise TerminalError(f"The recipe {recipe.name!r} does not publish to {name!r}. {suggest(name, locations)}")
+
+
+def roll_back(recipe: Recipe, destinations: list[Destination], wanted: str, workspace_folder: Path) -> list[Release]:
+    """`wanted` is a release's id or number. Return what each destination now shows."""
+    histories = [destination.history() for destination in destinations]
+    targets = [_find(wanted, *pair) for pair in zip(destinations, histories, strict=True)]
+    newest = max(history[0].sequence for history in histories)
+    for destination in destinations:
+        check_owner(recipe, destination, current := destination.current())
+        destination.check_writable()
+        newest = max(newest, current.sequence if current else 0)
+    # The folder holds the number until the destinations do.
+    held = Workspace.open(workspace_folder).start_run(recipe.name, above=newest)
+    try:
+        return [
+            destination.restore(target, partial(_renew, recipe, destination, held.sequence))
+            for destination, target in zip(destinations, targets, strict=True)
+        ]
+    finally:
+        with suppress(OSError):
+            held.folder.rmdir()
+
+
+def _find(wanted: str, destination: Destination, history: list[Past]) -> Past:
+    for past in history:
+        if wanted == past.id or wanted.lstrip("0") == str(past.sequence):
+            return past
+    raise TerminalError(
+        f"{destination.location} keeps no release {wanted!r}, so nothing was changed. Leave the release out of the "
+        "command to list those that it keeps, or name one destination with --destination."
+    )
+
+
+def _renew(
+    recipe: Recipe, destination: Destination, sequence: int, earlier: Release, current: Release | None
+) -> Release:
+    for release in (earlier, current):
+        check_owner(recipe, destination, release)
+    if current and current.sequence >= sequence:
+        raise TransientError(
+            f"Release {current.id} reached {destination.location} during the rollback, and is still there. "
+            "To replace it, run the same command again."
+        )
+    return earlier.restored(sequence)

@@ -1,0 +1,1 @@
+"""Checks a release: by itself, against its recipe, and by ear."""

@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
@@ -59,7 +59,17 @@ class Input(Protocol):
 InputT = TypeVar("InputT", bound=Input)
 
 
+class Lanes(Protocol):
+    """Runs calls side by side, and yields their results in order."""
+
+    count: int
+
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]: ...
+
+
 class Encoder(Protocol[InputT]):
+    """It may also have a `device`, for the shard's timing, and `lanes`, if threads may each `encode` one sample."""
+
     @property
     def batch_seconds(self) -> Seconds:
         """The budget that suits its device, padding included; 0 for one sample at a time."""

@@ -8,6 +8,7 @@ from pydantic import Field
 from prebake.errors import TerminalError
 from prebake.features.base import Column, Encoder, Feature, Spec
 from prebake.features.codecs.config import read_codec_config
+from prebake.features.compute import Compute, Precision
 from prebake.features.models import transformers_files
 from prebake.features.resampling import with_resampler
 from prebake.media.resample import Resampler
@@ -22,6 +23,7 @@ class CodecTokens(Feature):
     model: str = Field(default=NANO_CODEC, min_length=1)
     codebooks: int | None = Field(default=None, ge=1)
     resampler: Resampler = "soxr"
+    precision: Precision = "float32"
 
     def model_files(self, names: list[str]) -> list[str]:
         archives = [name for name in names if name.lower().endswith(".nemo")]
@@ -52,8 +54,9 @@ class CodecTokens(Feature):
             family=config.family,
             modules=("torch", config.family),
             columns=[*layers, Column("encoded_len", pa.int32(), "Frames in the clip")],
-            settings={"codebooks": codebooks, "precision": "float32"},
-            facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop},
+            settings={"codebooks": codebooks, "precision": self.precision},
+            facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop}
+            | ({"codebook_size": config.codebook_size} if config.codebook_size else {}),
         )
         return with_resampler(spec, self.resampler)
 
@@ -61,4 +64,5 @@ class CodecTokens(Feature):
         from prebake.features.codecs.encoder import TokenEncoder
 
         layers = self.describe(model).schema.names[:-1]
-        return TokenEncoder(read_codec_config(model), layers, device, self.resampler)
+        compute = Compute(device, self.precision, self.batch_seconds)
+        return TokenEncoder(read_codec_config(model), layers, compute, self.resampler)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from prebake.errors import TerminalError
 from prebake.features.base import Column, Encoder, Feature, Spec
+from prebake.features.compute import Compute, Precision
 from prebake.features.resampling import with_resampler
 from prebake.features.teachers.config import TeacherConfig, read_teacher_config, teacher_files
 from prebake.media.audio import MAX_SECONDS
@@ -25,6 +26,7 @@ class TeacherStates(Feature):
     min_seconds: Seconds = Field(default=0.5, ge=0)
     max_seconds: Seconds = Field(default=12.0, gt=0, le=MAX_SECONDS)
     resampler: Resampler = "soxr"
+    precision: Precision = "float32"
 
     @model_validator(mode="after")
     def _lengths_are_in_order(self) -> Self:
@@ -63,7 +65,7 @@ class TeacherStates(Feature):
                 "layer": layer,
                 "min_seconds": self.min_seconds,
                 "max_seconds": self.max_seconds,
-                "precision": "float32",
+                "precision": self.precision,
             },
             facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop}
             | ({"labels": labels} if labels else {}),
@@ -76,7 +78,7 @@ class TeacherStates(Feature):
         config = read_teacher_config(model)
         return StateEncoder(
             config,
-            device,
+            Compute(device, self.precision, self.batch_seconds),
             layer=self._layer_of(config),
             min_seconds=self.min_seconds,
             max_seconds=self.max_seconds,

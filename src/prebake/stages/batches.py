@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from prebake.console import log
 from prebake.errors import Reject, TransientError
-from prebake.features.base import Encoder, Input
+from prebake.features.base import Encoder, Input, Lanes
 from prebake.media.payload import Seconds
 from prebake.store.cache import Row
 from prebake.store.formats import cut_by_size
@@ -17,6 +18,8 @@ BATCHES_PER_WINDOW = 32
 MIN_WINDOW_SECONDS = 60
 MAX_WINDOW_SECONDS = 2 * 3600
 WINDOW_BYTES = 256 << 20
+LANE_SECONDS = 8  # a lane's share of a batch, in sizing a window; lanes idle only at a window's end
+LONGEST_IN_A_LANE = 60  # a longer clip gets all the cores, which bounds memory
 SHORTEST_SECONDS = 0.04  # what an image counts for in a batch
 
 Task = TypeVar("Task")
@@ -59,24 +62,39 @@ class Batcher:
     def __init__(self, encoder: Encoder[Any], budget: Seconds) -> None:
         self.encoder = encoder
         self.budget = budget
+        self._lanes: Lanes | None = getattr(encoder, "lanes", None)
+
+    @property
+    def seconds_at_once(self) -> Seconds:
+        return self._lanes.count * LANE_SECONDS if self._lanes else self.budget
 
     def encode(self, inputs: Sequence[tuple[str, Input]]) -> Iterator[list[tuple[int, Row | Reject]]]:
         """Take (name, input) pairs; yield each batch's results, with their positions in `inputs`."""
         # Longest first, so that a budget that is too high shows at once.
         waiting = sorted(range(len(inputs)), key=lambda position: -inputs[position][1].seconds)
         while waiting:
-            name, longest = inputs[waiting[0]]
-            seconds = longest.seconds or SHORTEST_SECONDS
+            seconds = inputs[waiting[0]][1].seconds or SHORTEST_SECONDS
+            if self._lanes and seconds <= LONGEST_IN_A_LANE:
+                yield from self._lanes.map(partial(self._encode_alone, inputs), waiting)
+                return
             batch = waiting[: max(int(self.budget / seconds + 1e-9), 1)]
             try:
-                results = self.encoder.encode([inputs[position][1] for position in batch])
+                results = self._encode_alone(inputs, *batch) if len(batch) == 1 else self._encode(inputs, batch)
             except MemoryError:
-                if len(batch) == 1:
-                    raise TransientError(
-                        f"Out of memory on {name} ({longest.seconds:.1f} s) alone. Free the device, or cut the clip."
-                    ) from None
                 self.budget = len(batch) // 2 * seconds
                 log.warning("Out of memory on %d clips; batches now hold %.0f s.", len(batch), self.budget)
                 continue
             del waiting[: len(batch)]
-            yield list(zip(batch, results, strict=True))
+            yield results
+
+    def _encode(self, inputs: Sequence[tuple[str, Input]], batch: list[int]) -> list[tuple[int, Row | Reject]]:
+        return list(zip(batch, self.encoder.encode([inputs[position][1] for position in batch]), strict=True))
+
+    def _encode_alone(self, inputs: Sequence[tuple[str, Input]], position: int) -> list[tuple[int, Row | Reject]]:
+        try:
+            return self._encode(inputs, [position])
+        except MemoryError:
+            name, clip = inputs[position]
+            raise TransientError(
+                f"Out of memory on {name} ({clip.seconds:.1f} s) alone. Free the device, or cut the clip."
+            ) from None

@@ -1,5 +1,6 @@
 """Precompute: encode the samples of a shard that are not in the cache yet, committing as it goes."""
 
+import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,7 +16,9 @@ from prebake.recipe import Recipe
 from prebake.sources.location import Location, PayloadReader
 from prebake.stages.batches import Batcher, decode_ahead
 from prebake.stages.frozen import open_run
+from prebake.stages.previews import render_previews
 from prebake.stages.shards import without
+from prebake.stages.timing import Stopwatch, describe
 from prebake.store.cache import SegmentWriter
 from prebake.store.digests import Digest, digest_of_file
 from prebake.store.run import PlannedFeature, Run, Shard, ShardResult
@@ -51,10 +54,10 @@ def check_installed(run_folder: Path) -> None:
     run, recipe = open_run(run_folder)
     for position in {shard.feature for shard in run.plan.shards}:
         feature = recipe.features[position]
-        _require_modules(feature, feature.describe(run.plan.features[position].model))
+        require_modules(feature, feature.describe(run.plan.features[position].model))
 
 
-def _require_modules(feature: Feature, spec: Spec) -> None:
+def require_modules(feature: Feature, spec: Spec) -> None:
     if missing := [module for module in spec.modules if find_spec(module) is None]:
         raise TerminalError(
             f"{feature.label} needs {' and '.join(missing)}, which this Python lacks. In prebake's checkout, run "
@@ -80,7 +83,7 @@ def _confirm(feature: Feature, planned: PlannedFeature) -> Spec:
     """Check that this worker would compute what the plan means by the feature's fingerprint."""
     model = planned.model
     spec = feature.describe(model)
-    _require_modules(feature, spec)
+    require_modules(feature, spec)
     digests = {name: digest_of_file(model.folder / name) for name in model.files} if model else {}
     if feature.fingerprint(spec, digests) != planned.record.fingerprint:
         raise TerminalError(
@@ -93,7 +96,9 @@ def _confirm(feature: Feature, planned: PlannedFeature) -> Spec:
 def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards: list[Shard]) -> int:
     feature, planned = recipe.features[position], run.plan.features[position]
     cache = Workspace.of(run).cache(planned.record.fingerprint)
+    started = time.monotonic()
     encoder = feature.load(planned.model, recipe.device)
+    start_up = time.monotonic() - started
     batcher = Batcher(encoder, encoder.batch_seconds if feature.batch_seconds is None else feature.batch_seconds)
     computed = 0
     for shard in shards:
@@ -104,18 +109,26 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
         if done := shard.samples - len(work):
             log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
         writer = SegmentWriter(cache, spec.schema, stamp, recipe.checkpoint_seconds)
+        watch = Stopwatch(pads=feature.reads is AUDIO)
         try:
-            result = _compute_shard(title, feature, [Task(**row) for row in work.to_pylist()], batcher, writer)
+            tasks = [Task(**row) for row in work.to_pylist()]
+            encoded, rejects = _compute_shard(title, feature, tasks, batcher, writer, watch)
         finally:
             writer.commit()  # what was computed before a failure or a Ctrl-C is still good
-        result.write(run.shard_result_file(shard.number))
-        computed += result.computed
+        if rejects:
+            _check_mounted(recipe)
+        timing = watch.read(str(getattr(encoder, "device", "cpu")), start_up if shard is shards[0] else 0.0)
+        log.info("%s: %s", title, describe(timing))
+        ShardResult(computed=encoded, rejects=rejects, timing=timing).write(run.shard_result_file(shard.number))
+        render_previews(run, recipe, shard, encoder)
+        computed += encoded
     return computed
 
 
 def _compute_shard(
-    title: str, feature: Feature, tasks: list[Task], batcher: Batcher, writer: SegmentWriter
-) -> ShardResult:
+    title: str, feature: Feature, tasks: list[Task], batcher: Batcher, writer: SegmentWriter, watch: Stopwatch
+) -> tuple[int, dict[Digest, Reject]]:
+    """How many samples were encoded, and the rejects that stay out of the cache."""
     reader = PayloadReader(feature.reads)
     passing: dict[Digest, Reject] = {}
     computed = 0
@@ -151,7 +164,8 @@ def _compute_shard(
                 refuse(task, decoded)
                 advance(work(task))
         window.clear()  # or it would be held while two more are decoded
-        for results in batcher.encode([(task.id, decoded) for task, decoded in inputs]):
+        for results in watch.busy(batcher.encode([(task.id, decoded) for task, decoded in inputs])):
+            watch.add_batch([inputs[position][1].seconds for position, _ in results])
             for position, result in results:
                 task, decoded = inputs[position]
                 if isinstance(result, Reject):
@@ -165,9 +179,9 @@ def _compute_shard(
     estimates = [feature.estimate(task.seconds) for task in tasks]
     costs, held_bytes = [each.cost for each in estimates], [each.held_bytes for each in estimates]
     with progress(title, sum(map(work, tasks)), "s of media" if feature.reads is AUDIO else "samples") as advance:
-        for window in decode_ahead(tasks, costs, decode, batcher.budget, held_bytes):
+        for window in decode_ahead(tasks, costs, decode, batcher.seconds_at_once, held_bytes):
             encode(window)
-    return ShardResult(computed=computed, rejects=passing)
+    return computed, passing
 
 
 def _read(reader: PayloadReader, task: Task) -> Payload:

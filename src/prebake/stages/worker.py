@@ -19,14 +19,10 @@ _PARENT_PID = "_PREBAKE_PARENT_PID"
 
 def precompute_in_worker(run_folder: Path, shards: Sequence[int] = ()) -> int:
     """Like `precompute`, in `$PREBAKE_WORKER_PYTHON` if that is set."""
-    if not (python := os.environ.get(WORKER_PYTHON)):
+    if not (python := worker_python()):
         if has_parent():  # the process runner; a container serves only its own family
             check_installed(run_folder)
         return precompute(run_folder, shards)
-    if not shutil.which(python):
-        raise TerminalError(
-            f"${WORKER_PYTHON} names {python}, which is not a program. Run `make install-models`, or unset it."
-        )
     command = [
         python,
         "-P",
@@ -42,6 +38,14 @@ def precompute_in_worker(run_folder: Path, shards: Sequence[int] = ()) -> int:
         return int(read_outcome(finished.returncode, finished.stdout.splitlines())["computed"])
     except TransientError as error:
         raise TransientError(f"precompute in {python}: {error}") from None
+
+
+def worker_python() -> str | None:
+    if (python := os.environ.get(WORKER_PYTHON)) and not shutil.which(python):
+        raise TerminalError(
+            f"${WORKER_PYTHON} names {python}, which is not a program. Run `make install-models`, or unset it."
+        )
+    return python or None
 
 
 def child_environment() -> dict[str, str]:

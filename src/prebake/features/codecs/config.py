@@ -21,6 +21,7 @@ class CodecConfig:
     sample_rate: int
     hop: int  # samples in a frame
     codebooks: int
+    codebook_size: int | None
 
 
 def read_codec_config(model: ModelFiles | None) -> CodecConfig:
@@ -48,7 +49,8 @@ def _read_mimi(path: Path) -> CodecConfig:
         )
     config |= config.get("encoder_config") or {}  # where newer transformers save these keys
     hop = 2 * math.prod(config["upsampling_ratios"])  # the last convolution halves the rate again
-    return CodecConfig("transformers", path.parent, config["sampling_rate"], hop, config.get("num_quantizers", 32))
+    codebooks, size = config.get("num_quantizers", 32), config.get("codebook_size", 2048)
+    return CodecConfig("transformers", path.parent, config["sampling_rate"], hop, codebooks, size)
 
 
 def read_nemo_member(path: Path, name: str) -> bytes:
@@ -64,4 +66,6 @@ def _read_nemo(path: Path) -> CodecConfig:
     config = config.get("model", config)
     quantizer = config["vector_quantizer"]
     codebooks = quantizer.get("num_codebooks") or quantizer.get("num_groups") or 1
-    return CodecConfig("nemo", path, int(config["sample_rate"]), int(config["samples_per_frame"]), int(codebooks))
+    levels = quantizer.get("num_levels_per_group") or quantizer.get("num_levels")
+    size = math.prod(levels) if levels else quantizer.get("codebook_size")
+    return CodecConfig("nemo", path, int(config["sample_rate"]), int(config["samples_per_frame"]), int(codebooks), size)

@@ -20,9 +20,9 @@ def load_decoder(model: ModelFiles) -> Callable[[Row], Audio]:
     """On the CPU. It takes a row of a release that has one codec."""
     config = read_codec_config(model)
     if config.family == "nemo":
-        from prebake.features.codecs.nemo import _restore as load
+        from prebake.features.codecs.nemo import load_nemo as load
     else:
-        from prebake.features.codecs.mimi import _load as load
+        from prebake.features.codecs.mimi import load_mimi as load
     return partial(decode_tokens, config, load(config))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -10,8 +10,13 @@ from numpy.typing import NDArray
 
 from prebake.errors import Reject, TerminalError
 from prebake.features.codecs.config import CodecConfig
-from prebake.features.device import batch_seconds_for, choose_device, inference, stack_on
-from prebake.media.audio import Samples, decode_audio
+from prebake.features.codecs.decoder import decode_tokens
+from prebake.features.compute import Compute
+from prebake.features.device import choose_device, computing_in, inference, stack_on, warn_if_unsuited
+from prebake.features.tuning import tuning_is_off
+from prebake.features.tuning.choice import Tunable, tune
+from prebake.features.tuning.patches import Outputs
+from prebake.media.audio import Audio, Samples, decode_audio
 from prebake.media.payload import Payload, Seconds
 from prebake.media.resample import Resampler, resample
 from prebake.store.cache import Row
@@ -21,15 +26,19 @@ TILE_FRAMES = 750  # a minute, at 12.5 frames a second
 Codes = NDArray[np.int32]  # [K, T]
 
 
-class Codec(Protocol):
+class Codec(Tunable, Protocol):
+    model: Any  # the library's own
     codebooks: int
     codebook_size: int
-    # How many frames back and ahead a frame can see. None for an architecture that we cannot batch
-    # or tile exactly, which gets one whole clip at a time.
-    context: tuple[int, int] | None
 
-    def encode(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, list[int]]:
-        """[B, whole frames of samples] to codes [B, K, T], and each clip's frame count."""
+    def latents(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, list[int]]:
+        """[B, N] to [B, D, T], and each clip's frame count. For several clips, N is a whole number of frames."""
+
+    def latents_in_tiles(self, audio: torch.Tensor, frames: int) -> torch.Tensor:
+        """The same for one long clip, in the memory that so many frames take."""
+
+    def quantise(self, latents: torch.Tensor) -> torch.Tensor:
+        """To codes [B, K, T]."""
 
 
 @dataclass(frozen=True)
@@ -39,16 +48,18 @@ class Clip:
 
 
 class TokenEncoder:
-    def __init__(self, config: CodecConfig, layers: list[str], device: str, resampler: Resampler) -> None:
+    def __init__(self, config: CodecConfig, layers: list[str], compute: Compute, resampler: Resampler) -> None:
         self._config, self._layers, self._resampler = config, layers, resampler
-        self._device = choose_device(device)
-        self._codec = _load_codec(config, len(layers), self._device)
-        self.batch_seconds = batch_seconds_for(self._device)
+        self.device, self._precision = choose_device(compute.device), compute.precision
+        warn_if_unsuited(self.device, self._precision)
+        self._codec = _load_codec(config, len(layers), self.device)
         if self._codec.codebooks != config.codebooks:
             raise TerminalError(
                 f"{config.path} gives {self._codec.codebooks} codebooks, and its config says {config.codebooks}. "
                 "Use another `model:`."
             )
+        self._tiles = self._codec.batch_exactly is not None and not tuning_is_off()  # both need a known reach
+        self.batch_seconds, self.lanes = tune(self._codec, self._probe, config.sample_rate, self.device, compute)
 
     def prepare(self, payload: Payload) -> Clip:
         audio = decode_audio(payload)
@@ -60,34 +71,39 @@ class TokenEncoder:
 
     def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
         clips = [clip.samples for clip in batch]
-        context = self._codec.context
-        if context is None:
-            codes = [self._encode_whole([clip])[0] for clip in clips]
-        elif max(map(len, clips)) > (TILE_FRAMES + sum(context)) * self._config.hop:
-            codes = [self._encode_in_tiles(clip, *context) for clip in clips]
+        if self.batch_seconds and not any(map(self._is_long, clips)):
+            codes = self._codes(clips)
         else:
-            codes = self._encode_whole(clips)
+            codes = [self._codes([clip])[0] for clip in clips]
         return [self._row(clip, tokens) for clip, tokens in zip(batch, codes, strict=True)]
 
-    def _encode_whole(self, clips: list[Samples]) -> list[Codes]:
-        lengths = [len(clip) for clip in clips]
-        width = self._frames(max(lengths)) * self._config.hop
+    def reconstruct(self, row: Row, seconds: Seconds) -> Audio:
+        """For the report's previews."""
+        return decode_tokens(self._config, self._codec.model, row, seconds)
+
+    def _codes(self, clips: list[Samples]) -> list[Codes]:
         with inference():
-            codes, frames = self._codec.encode(stack_on(self._device, clips, width), lengths)
-            tokens = codes[:, : len(self._layers)].to("cpu", torch.int32).numpy()
+            with computing_in(self._precision, self.device):
+                latents, frames = self._latents(clips)
+            tiles = [self._codec.quantise(tile.float()) for tile in latents.split(TILE_FRAMES, dim=2)]
+            tokens = torch.cat(tiles, dim=2)[:, : len(self._layers)].to("cpu", torch.int32).numpy()
         return [each[:, :count].copy() for each, count in zip(tokens, frames, strict=True)]
 
-    def _encode_in_tiles(self, clip: Samples, back: int, ahead: int) -> Codes:
-        """Memory stays that of one tile. Each is given all that its frames can see, so tokens are the same."""
-        hop, tiles = self._config.hop, []
-        for start in range(0, self._frames(len(clip)), TILE_FRAMES):
-            first = max(start - back, 0)
-            [codes] = self._encode_whole([clip[first * hop : (start + TILE_FRAMES + ahead) * hop]])
-            tiles.append(codes[:, start - first :][:, :TILE_FRAMES])
-        return np.concatenate(tiles, axis=1)
+    def _latents(self, clips: Sequence[Samples]) -> tuple[torch.Tensor, list[int]]:
+        lengths, hop = [len(clip) for clip in clips], self._config.hop
+        audio = stack_on(self.device, clips, lengths[0] if len(clips) == 1 else -(-max(lengths) // hop) * hop)
+        if self._is_long(clips[0]):
+            latents = self._codec.latents_in_tiles(audio, TILE_FRAMES)
+            return latents, [latents.shape[2]]
+        return self._codec.latents(audio, lengths)
 
-    def _frames(self, samples: int) -> int:
-        return -(-samples // self._config.hop)
+    def _is_long(self, clip: Samples) -> bool:
+        return len(clip) > TILE_FRAMES * self._config.hop and self._tiles
+
+    def _probe(self, clips: Sequence[Samples]) -> list[Outputs]:
+        latents, frames = self._latents(clips)
+        codes = self._codec.quantise(latents)
+        return [(latents[n, :, :count], codes[n, :, :count]) for n, count in enumerate(frames)]
 
     def _row(self, clip: Clip, codes: Codes) -> Row | Reject:
         frames = codes.shape[1]

@@ -6,48 +6,83 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from transformers import MimiModel
-from transformers.models.mimi.modeling_mimi import MimiConv1d
+from transformers.models.mimi.modeling_mimi import MimiConv1d, MimiEuclideanCodebook
 from transformers.utils import logging
 
 from prebake.errors import TerminalError
 from prebake.features.codecs.config import CodecConfig
 from prebake.features.codecs.padding import ClipPadding
-from prebake.features.tuning import tuning_is_off
+from prebake.features.tuning.layers import NearestCode, speed_up_layers
+from prebake.features.tuning.patches import Patches
+from prebake.features.tuning.tiles import Reach, in_tiles, span_of
+
+CACHED_SAMPLES = 10_240  # the first layers' tensors for so many stay in the CPU's cache
+ATTENTION_STEPS = 250
 
 
 class Mimi:
     def __init__(self, config: CodecConfig, codebooks: int, device: torch.device) -> None:
-        self._model = _load(config).to(device)
-        self._wanted = codebooks
-        self._padding = ClipPadding()
-        settings = self._model.encoder.config
-        self.codebooks: int = self._model.config.num_quantizers
-        self.codebook_size: int = self._model.config.codebook_size
-        self.context: tuple[int, int] | None = None
-        if tuning_is_off():
-            return
-        if settings.use_causal_conv and settings.pad_mode != "reflect" and settings.sliding_window:
-            # Each attention layer looks one window back, at two steps a frame; convolutions add under 16 frames.
-            self.context = (settings.num_hidden_layers * settings.sliding_window // 2 + 16, 0)
-            for layer in self._model.encoder.modules():
-                if isinstance(layer, MimiConv1d):
-                    layer.forward = partial(self._convolve, layer, int(layer.padding_total))
+        self.model = load_mimi(config).to(device)
+        self.codebooks: int = self.model.config.num_quantizers
+        self.codebook_size: int = self.model.config.codebook_size
+        self._wanted = max(codebooks, self.model.config.num_semantic_quantizers)
+        self._encoder, self._padding = self.model.encoder, ClipPadding()
+        self._convolutions = [layer for layer in self._encoder.modules() if isinstance(layer, MimiConv1d)]
+        settings = self._encoder.config
+        is_known = settings.use_causal_conv and settings.pad_mode != "reflect" and settings.sliding_window
+        self.speed_up = self._speed_up if is_known else None
+        self.batch_exactly = self._batch_exactly if is_known else None
 
-    def encode(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, list[int]]:
+    def latents(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, list[int]]:
+        if len(lengths) == 1:
+            latents = self._encoder(audio[:, None]).latents
+            return latents, [latents.shape[2]]
         samples = torch.tensor(lengths, device=audio.device)
         self._padding.begin(samples, audio.shape[1])
-        if self.context is None:  # a lone clip, in the library's own hands
-            audio = audio[:, : lengths[0]]
-        codebooks = max(self._wanted, self._model.config.num_semantic_quantizers)
-        codes = self._model.encode(audio[:, None], num_quantizers=codebooks).audio_codes
-        return codes, self._model.get_encoded_length(samples).tolist()
+        return self._encoder(audio[:, None]).latents, self.model.get_encoded_length(samples).tolist()
 
-    def _convolve(self, layer: MimiConv1d, left: int, x: torch.Tensor, padding_cache: None = None) -> Any:
-        # The library pads on the right only to complete a stride.
-        return layer.conv(self._padding(x, left, layer.conv.stride[0] - 1, layer.pad_mode))
+    def latents_in_tiles(self, audio: torch.Tensor, frames: int) -> torch.Tensor:
+        """Attention sees 80 s back through all its layers, so it carries the library's cache from tile to tile."""
+        seanet, cache = self._encoder.encoder_seanet, None
+        steps = in_tiles(seanet, audio[:, None], Reach(*span_of(seanet), 0), frames).mT
+        for tile in steps.split(min(frames, ATTENTION_STEPS), dim=1):
+            output = self._encoder.encoder_transformer(tile, cache=cache, use_cache=True)
+            tile.copy_(output.last_hidden_state)
+            cache = output.cache
+        downsample = self._encoder.downsample
+        return in_tiles(downsample, steps.mT, Reach(*span_of(downsample), 0), frames)
+
+    def quantise(self, latents: torch.Tensor) -> torch.Tensor:
+        codes: torch.Tensor = self.model.quantizer.encode(latents, self._wanted).transpose(0, 1)
+        return codes
+
+    def _batch_exactly(self, patches: Patches) -> None:
+        def convolve(layer: Any, alone: Any, left: int, x: torch.Tensor, padding_cache: None = None) -> Any:
+            # The library pads on the right only to complete a stride.
+            right = layer.conv.stride[0] - 1
+            return alone(x) if len(x) == 1 else layer.conv(self._padding(x, left, right, layer.pad_mode))
+
+        for layer in self._convolutions:
+            patches.set(layer, forward=partial(convolve, layer, layer.forward, int(layer.padding_total)))
+
+    def _speed_up(self, patches: Patches) -> None:
+        def convolve(layer: Any, left: int, x: torch.Tensor, padding_cache: None = None) -> Any:
+            return layer.conv.forward.padded(x, left, -x.shape[2] % layer.conv.stride[0], layer.pad_mode)
+
+        speed_up_layers(patches, self._encoder)
+        for layer in self._convolutions:
+            patches.set(layer, forward=partial(convolve, layer, int(layer.padding_total)))
+        for book in self.model.quantizer.modules():
+            if isinstance(book, MimiEuclideanCodebook):
+                patches.set(book, quantize=NearestCode(book.embed))
+        seanet = self._encoder.encoder_seanet
+        split = 1 + 2 * (self._encoder.config.num_residual_layers + 2)  # after the second stride
+        first, rest = torch.nn.Sequential(*seanet.layers[:split]), torch.nn.Sequential(*seanet.layers[split:])
+        reach = Reach(*span_of(first), 0)
+        patches.set(seanet, forward=lambda x, **_: rest(in_tiles(first, x, reach, CACHED_SAMPLES // reach.hop)))
 
 
-def _load(config: CodecConfig) -> Any:
+def load_mimi(config: CodecConfig) -> Any:
     logging.disable_progress_bar()
     try:
         model, report = MimiModel.from_pretrained(

@@ -1,18 +1,26 @@
 """emotion2vec, through FunASR's class. AutoModel is left out: it checks for updates, and forgives wrong keys."""
 
+import threading
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import yaml
 from funasr.models.emotion2vec.model import Emotion2vec
+from funasr.models.emotion2vec.modules import AltAttention
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from prebake.features.teachers.config import TeacherConfig, reading_config
 from prebake.features.teachers.padding import ClipEnds
 from prebake.features.teachers.weights import check_fit, reading_weights
+from prebake.features.tuning.layers import speed_up_layers
+from prebake.features.tuning.patches import Patches
+from prebake.features.tuning.tiles import Reach, in_tiles, span_of
+
+CACHED_SAMPLES = 10_240  # the first convolutions' tensors for so many stay in the CPU's cache
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 _PRETRAINING_ONLY = ("modality_encoders.AUDIO.decoder.", "_ema")
@@ -24,20 +32,42 @@ class Emotion2vecTeacher:
         audio = self._model.modality_encoders["AUDIO"]
         self._ends = ClipEnds(config, audio.local_encoder, audio.relative_positional_encoder)
         self._extra_tokens: int = audio.modality_cfg.num_extra_tokens
-        self._tapped: list[torch.Tensor] = []
+        self.batch_exactly = self._ends.show
+        self._tapped = threading.local()
         if layer < config.depth:
             following = [*audio.context_encoder.blocks, *self._model.blocks][layer]
-            following.register_forward_pre_hook(lambda _, inputs: self._tapped.append(inputs[0]))
+            following.register_forward_pre_hook(lambda _, inputs: setattr(self._tapped, "states", inputs[0]))
 
     def __call__(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
         try:
             last = self._model.extract_features(audio, padding_mask=self._ends.begin(audio, lengths))["x"]
-            states = self._tapped[0][:, self._extra_tokens :] if self._tapped else last
+            tapped = vars(self._tapped).get("states")
+            states = last if tapped is None else tapped[:, self._extra_tokens :]
             return states, None if self._model.proj is None else self._model.proj(last)
         finally:
-            self._tapped.clear()
+            vars(self._tapped).clear()
             # This cache would grow to the most clips ever batched times the longest ever seen, squared.
             self._model.alibi_biases.clear()
+
+    def speed_up(self, patches: Patches) -> None:
+        speed_up_layers(patches, self._model)
+        for layer in self._model.modules():
+            if isinstance(layer, AltAttention) and not layer.cosine_attention:
+                patches.set(layer, forward=partial(_attend, layer))
+        front_end = self._model.modality_encoders["AUDIO"].local_encoder
+        if not any(isinstance(layer, torch.nn.GroupNorm) for layer in front_end.modules()):  # it sees all of time
+            first, rest = front_end.conv_layers[:3], front_end.conv_layers[3:]
+            first, rest = torch.nn.Sequential(*first), torch.nn.Sequential(*rest)
+            hop, span = span_of(first)
+            reach = Reach(hop, 0, span)
+            patches.set(front_end, forward=lambda x: rest(in_tiles(first, x[:, None], reach, CACHED_SAMPLES // hop)))
+
+
+def _attend(layer: Any, x: torch.Tensor, padding_mask: None, alibi_bias: torch.Tensor | None) -> Any:
+    """torch's fused attention, which never holds all the scores at once."""
+    query, key, value = layer.qkv(x).unflatten(2, (3, layer.num_heads, -1)).permute(2, 0, 3, 1, 4)
+    mixed = torch.nn.functional.scaled_dot_product_attention(query, key, value, alibi_bias, scale=layer.scale)
+    return layer.proj(mixed.transpose(1, 2).flatten(2))
 
 
 def _load(config: TeacherConfig) -> Any:

@@ -9,8 +9,11 @@ import torch
 from numpy.typing import NDArray
 
 from prebake.errors import Reject
-from prebake.features.device import batch_seconds_for, choose_device, inference, stack_on
+from prebake.features.compute import Compute
+from prebake.features.device import choose_device, computing_in, inference, stack_on, warn_if_unsuited
 from prebake.features.teachers.config import TeacherConfig
+from prebake.features.tuning.choice import Tunable, tune
+from prebake.features.tuning.patches import Outputs
 from prebake.media.audio import Audio, Samples, decode_audio
 from prebake.media.envelope import envelope, normalise_peak
 from prebake.media.payload import Payload, Seconds
@@ -20,7 +23,7 @@ from prebake.store.cache import Row
 RESAMPLER_REACH: Seconds = 1.0  # far more than either filter looks ahead
 
 
-class Teacher(Protocol):
+class Teacher(Tunable, Protocol):
     def __call__(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
         """[B, N] to the chosen layer's states [B, T, D] and, with a head, its logits [B, T, classes]."""
 
@@ -37,7 +40,7 @@ class StateEncoder:
     def __init__(
         self,
         config: TeacherConfig,
-        device: str,
+        compute: Compute,
         *,
         layer: int,
         min_seconds: Seconds,
@@ -46,9 +49,10 @@ class StateEncoder:
     ) -> None:
         self._config, self._resampler = config, resampler
         self._min_seconds, self._max_seconds = min_seconds, max_seconds
-        self._device = choose_device(device)
-        self._teacher = _load_teacher(config, layer, self._device)
-        self.batch_seconds = batch_seconds_for(self._device)
+        self.device, self._precision = choose_device(compute.device), compute.precision
+        warn_if_unsuited(self.device, self._precision)
+        self._teacher = _load_teacher(config, layer, self.device)
+        self.batch_seconds, self.lanes = tune(self._teacher, self._probe, config.sample_rate, self.device, compute)
 
     def prepare(self, payload: Payload) -> Clip:
         audio, rate = decode_audio(payload), self._config.sample_rate
@@ -73,14 +77,23 @@ class StateEncoder:
         return standard
 
     def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
-        clips = [clip.samples for clip in batch]
-        lengths = [len(clip) for clip in clips]
+        if len(batch) > 1 and not self.batch_seconds:
+            return [row for clip in batch for row in self.encode([clip])]
         with inference():
-            states, logits = self._teacher(stack_on(self._device, clips, max(lengths)), lengths)
+            with computing_in(self._precision, self.device):
+                states, logits = self._run([clip.samples for clip in batch])
             outputs = {"states": states.half().cpu().numpy()}
             if logits is not None:
-                outputs["probs"] = logits[..., list(self._config.labels)].softmax(dim=-1).cpu().numpy()
+                outputs["probs"] = logits[..., list(self._config.labels)].float().softmax(dim=-1).cpu().numpy()
         return [_row(clip, {name: values[n] for name, values in outputs.items()}) for n, clip in enumerate(batch)]
+
+    def _run(self, clips: Sequence[Samples]) -> tuple[torch.Tensor, torch.Tensor | None]:
+        lengths = [len(clip) for clip in clips]
+        return self._teacher(stack_on(self.device, clips, max(lengths)), lengths)
+
+    def _probe(self, clips: Sequence[Samples]) -> list[Outputs]:
+        outputs = [each for each in self._run(clips) if each is not None]
+        return [[each[n, : self._config.frames(len(clip))] for each in outputs] for n, clip in enumerate(clips)]
 
 
 def _row(clip: Clip, padded: dict[str, NDArray[Any]]) -> Row | Reject:

@@ -7,19 +7,22 @@ import torch
 from torch import nn
 
 from prebake.features.teachers.config import TeacherConfig
+from prebake.features.tuning.patches import Patches
 
 
 class ClipEnds:
     """Shows a model's layers where each clip ends. Call `begin` before each batch."""
 
     def __init__(self, config: TeacherConfig, front_end: nn.Module, positions: nn.Module) -> None:
-        self._config = config
-        for layer in front_end.modules():
+        self._config, self._front_end, self._positions = config, front_end, positions
+
+    def show(self, patches: Patches) -> None:
+        for layer in self._front_end.modules():
             if isinstance(layer, nn.GroupNorm):
-                layer.forward = partial(self._normalise_each, layer.forward)  # type: ignore[method-assign]
-        for layer in positions.modules():
+                patches.set(layer, forward=partial(self._normalise_each, layer.forward))
+        for layer in self._positions.modules():
             if isinstance(layer, nn.Conv1d):
-                layer.register_forward_pre_hook(self._zero_padding)
+                patches.enter_context(layer.register_forward_pre_hook(self._zero_padding))
 
     def begin(self, audio: torch.Tensor, lengths: list[int]) -> torch.Tensor | None:
         """[B, N], true at the samples that are padding; None if there are none."""

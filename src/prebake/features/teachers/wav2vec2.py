@@ -27,6 +27,7 @@ class Wav2Vec2Teacher:
         self._model = _load(config).to(device)
         self._base = self._model.base_model
         self._ends = ClipEnds(config, self._base.feature_extractor, self._base.encoder.pos_conv_embed)
+        self.speed_up, self.batch_exactly = None, self._ends.show
         self._layer = layer if layer < config.depth else None
         self._has_head = config.head is not None
         self._mixes_layers = hasattr(self._model, "layer_weights")

@@ -25,8 +25,8 @@ IMAGES_AT_ONCE = {"cuda": 25, "cpu": 1}  # of a video, through a VAE that knows 
 class Vae:
     def __init__(self, config: VaeConfig, device: str, tile: bool) -> None:
         self._config, self._tile = config, tile
-        self._device = choose_device(device)
-        self._vae = _load(config).to(self._device)
+        self.device = choose_device(device)
+        self._vae = _load(config).to(self.device)
         if tile:
             self._vae.enable_tiling()
 
@@ -37,17 +37,17 @@ class Vae:
 
     def _pixels(self, clips: Sequence[Iterable[bytes]], shape: tuple[int, int, int]) -> torch.Tensor:
         """[B, 3, T, H, W] in -1 to 1. They travel as bytes, a frame at a time."""
-        pixels = torch.empty(len(clips), 3, *shape, device=self._device)
+        pixels = torch.empty(len(clips), 3, *shape, device=self.device)
         for own, clip in zip(pixels, clips, strict=True):
             for time, frame in enumerate(clip):
-                levels = torch.frombuffer(bytearray(frame), dtype=torch.uint8).to(self._device)
+                levels = torch.frombuffer(bytearray(frame), dtype=torch.uint8).to(self.device)
                 own[:, time] = levels.view(*shape[1:], 3).permute(2, 0, 1)
         return pixels.div_(127.5).sub_(1)
 
     def _encode(self, pixels: torch.Tensor) -> torch.Tensor:
         if self._config.class_name == IMAGE:
             images = pixels.transpose(1, 2).flatten(0, 1)
-            latents = torch.cat([self._mode(some) for some in images.split(IMAGES_AT_ONCE[self._device.type])])
+            latents = torch.cat([self._mode(some) for some in images.split(IMAGES_AT_ONCE[self.device.type])])
             return latents.unflatten(0, (len(pixels), -1)).transpose(1, 2)  # type: ignore[no-any-return]
         if self._tile and self._config.class_name == COSMOS:  # its `enable_tiling` does nothing
             return encode_in_tiles(self._mode, pixels, self._config.space_factor)
@@ -70,7 +70,7 @@ class LatentEncoder(Vae):
     def __init__(self, config: VaeConfig, decode: ClipDecoder, device: str, tile: bool) -> None:
         super().__init__(config, device, tile)
         self.prepare = decode
-        self.batch_seconds = GPU_BATCH_SECONDS if self._device.type == "cuda" else 0.0
+        self.batch_seconds = GPU_BATCH_SECONDS if self.device.type == "cuda" else 0.0
 
     def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
         """Only equal shapes go through the model together: padding would reach every latent."""

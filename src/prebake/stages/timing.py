@@ -1,0 +1,66 @@
+"""Where a shard's time went: to the model, to padding, or to waiting for input."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from prebake.media.payload import Seconds
+from prebake.store.run import Run, ShardResult, ShardTiming
+
+T = TypeVar("T")
+
+
+class Stopwatch:
+    def __init__(self, pads: bool) -> None:
+        """`pads` if a batch is as long as its longest clip. Pictures are batched by equal shapes."""
+        self._pads = pads
+        self._started = time.monotonic()
+        self._busy = self._media = self._padding = 0.0
+
+    def busy(self, batches: Iterator[T]) -> Iterator[T]:
+        """Only the time that it takes to give each batch is the model's. Storing the results is not."""
+        asked = time.monotonic()
+        for batch in batches:
+            self._busy += time.monotonic() - asked
+            yield batch
+            asked = time.monotonic()
+
+    def add_batch(self, lengths: Sequence[Seconds]) -> None:
+        self._media += sum(lengths)
+        if self._pads:
+            longest = max(lengths)
+            self._padding += sum(longest - length for length in lengths)
+
+    def read(self, device: str, start_up: Seconds) -> ShardTiming:
+        encoding = time.monotonic() - self._started
+        return ShardTiming(
+            device=device,
+            start_up=start_up,
+            encoding=encoding,
+            waiting=encoding - self._busy,
+            media=self._media,
+            padding=self._padding,
+        )
+
+
+def describe(timing: ShardTiming) -> str:
+    shares = _shares(timing)
+    return f"{shares['padding_waste']:.1%} padding; the model waited for {shares['device_wait']:.1%} of the time"
+
+
+def timing_summary(run_folder: Path, numbers: Sequence[int] = ()) -> list[dict[str, Any]]:
+    """For each of these finished shards, or all."""
+    run = Run(run_folder)
+    timings = {
+        number: ShardResult.read(run.shard_result_file(number)).timing
+        for number in numbers or range(len(run.plan.shards))
+    }
+    return [{"shard": number, "device": each.device} | _shares(each) for number, each in timings.items() if each]
+
+
+def _shares(timing: ShardTiming) -> dict[str, float]:
+    return {
+        "padding_waste": round(timing.padding / (timing.media + timing.padding or 1), 4),
+        "device_wait": round(timing.waiting / (timing.encoding or 1), 4),
+    }

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 LINE_EVERY_SECONDS = 10.0
+DRAW_EVERY_SECONDS = 0.1  # drawing costs more than a small file does
 
 log = logging.getLogger("prebake")
 
@@ -39,7 +40,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(title: str, total: float, unit: str) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount of work just done, in `unit`."""
-    started = last_line = time.monotonic()
+    started = last_line = last_drawn = time.monotonic()
     done = 0.0
     bar = Progress(
         TextColumn("{task.description}", markup=False),
@@ -55,8 +56,11 @@ def progress(title: str, total: float, unit: str) -> Iterator[Callable[[float], 
         return done / max(time.monotonic() - started, 1e-9)
 
     def advance(amount: float) -> None:
-        nonlocal done, last_line
+        nonlocal done, last_line, last_drawn
         done += amount
+        if time.monotonic() - last_drawn < min(DRAW_EVERY_SECONDS, LINE_EVERY_SECONDS):
+            return
+        last_drawn = time.monotonic()
         left = timedelta(seconds=round(max(total - done, 0) / rate())) if done else "?"
         status = f"{min(done / total, 1) if total else 1:.0%}, {rate():,.1f} {unit}/s, {left} left"
         bar.update(task, completed=done, status=status)

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 from prebake.errors import Reject
 from prebake.media.payload import Seconds, Span
 from prebake.sources.location import Location
 from prebake.store.digests import Digest
+
+Item = TypeVar("Item")
 
 _ALONE: Mapping[str, str] = MappingProxyType({})
 
@@ -52,3 +54,10 @@ class Layout:
     rows: Iterable[Row]  # lazy where that spares a preview some reading
     skipped: Counter[str] = field(default_factory=Counter)
     settle: Callable[[Iterable[Row]], Iterator[Row]] = iter  # a last word on the rows that filters and splits keep
+
+
+def drained(items: list[Item]) -> Iterator[Item]:
+    """Empty a list in order, so that a million rows are not held in both their old form and their new."""
+    items.reverse()
+    while items:
+        yield items.pop()

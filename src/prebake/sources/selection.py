@@ -14,7 +14,7 @@ from prebake.sources.base import Listing, Sample, Source
 from prebake.sources.columns import find_column
 from prebake.sources.filters import Filter, Pattern
 from prebake.sources.location import digest_of_files, digest_of_span
-from prebake.sources.rows import Content, Layout, Row
+from prebake.sources.rows import Content, Layout, Row, drained
 from prebake.sources.splits import DEFAULT_SPLIT, Splitter, is_same_split, loadable_name, no_such_split
 from prebake.sources.tree import Tree, printable
 from prebake.store.digests import digest_of_values
@@ -37,15 +37,8 @@ def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin
     if any(row.span for row in rows):  # a file's spans go together, so that precompute reads it once
         order = {name: position for position, name in enumerate(files)}
         rows.sort(key=lambda row: order.get(row.name, len(order)))
-    return Listing(origin, printable(layout.name), _samples(rows, hashed, tree), +selection.skipped)
-
-
-def _samples(rows: list[Row], hashed: dict[str, Content | Reject], tree: Tree) -> Iterator[Sample]:
-    """Lets each row go as its sample is taken."""
-    rows.reverse()
-    while rows:
-        row = rows.pop()
-        yield _sample(row, row.content or _content(row, hashed, tree))
+    samples = (_sample(row, row.content or _content(row, hashed, tree)) for row in drained(rows))
+    return Listing(origin, printable(layout.name), samples, +selection.skipped)
 
 
 class _Selection:

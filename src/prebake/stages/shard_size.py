@@ -40,7 +40,7 @@ def measured_pace(workspace: Workspace, feature: Feature, fingerprint: Digest) -
     timings: list[ShardTiming] = []
     cost = seconds = 0.0
     for computed, timing in _history(workspace, fingerprint):
-        if timings and timing.device != timings[0].device:
+        if timings and timing.device.partition(":")[0] != timings[0].device.partition(":")[0]:
             continue
         timings.append(timing)
         cost += computed * feature.estimate(timing.media / computed).cost

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import resource
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ import pyarrow.compute as pc
 
 from prebake.console import count, progress
 from prebake.errors import Reject
-from prebake.store.formats import cut_by_size, read_table, unless_lost, write_table
+from prebake.store.formats import read_table, unless_lost, write_table
 
 Digest = str  # SHA-256, in hexadecimal
 
@@ -24,6 +25,7 @@ Digest = str  # SHA-256, in hexadecimal
 SETTLED_AFTER_NS = 2_000_000_000
 SAVE_EVERY_SECONDS = 300
 SMALL_FILE_BYTES = 4 << 20  # read once, into memory
+TINY_FILE_BYTES = 256 << 10
 FILES_AT_ONCE = 2048
 _JSON = json.JSONEncoder(sort_keys=True, default=repr)
 _SCHEMA = pa.schema({"path": pa.binary(), "stamp": pa.string(), "digest": pa.string(), "seconds": pa.float64()})
@@ -94,8 +96,9 @@ def inspect_files(
         while files := unknown[:FILES_AT_ONCE]:
             del unknown[:FILES_AT_ONCE]
             rows = []
-            for file, facts in zip(files, _inspect_all(files, measure, advance), strict=True):
+            for file, facts in zip(files, _inspect_all(files, measure), strict=True):
                 found[file.path] = facts
+                advance(file.size / 1e6)
                 if file.stamp and isinstance(facts, FileFacts):
                     rows.append((os.fsencode(file.path), file.stamp, *facts))
             learned += [pa.table(list(zip(*rows, strict=True)), schema=_SCHEMA)] if rows else []
@@ -105,20 +108,18 @@ def inspect_files(
     return found
 
 
-def _inspect_all(
-    files: list[_File], measure: Callable[[BinaryIO], float], advance: Callable[[float], None]
-) -> Iterator[FileFacts | Reject]:
-    """In threads, which hide a disk's latency. A thread takes small files by the handful, since a task costs too."""
-
-    def inspect(handful: list[_File]) -> list[FileFacts | Reject]:
-        return [_inspect(file.path, measure) for file in handful]
-
-    sizes = [max(file.size, SMALL_FILE_BYTES // 32) for file in files]
-    handfuls = [files[rows] for rows in cut_by_size(sizes, SMALL_FILE_BYTES)]
+def _inspect_all(files: list[_File], measure: Callable[[BinaryIO], float]) -> Iterator[FileFacts | Reject]:
+    """Threads hash large files side by side, and hide a disk's latency. With neither, they take thrice the time."""
+    done, waits = 0, _waits()
+    while done < len(files) and files[done].size < TINY_FILE_BYTES and _waits() - waits < 8 + done // 8:
+        yield _inspect(files[done].path, measure)
+        done += 1
     with ThreadPoolExecutor() as pool:
-        for handful, results in zip(handfuls, pool.map(inspect, handfuls), strict=True):
-            advance(sum(file.size for file in handful) / 1e6)
-            yield from results
+        yield from pool.map(lambda file: _inspect(file.path, measure), files[done:])
+
+
+def _waits() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
 
 
 def _reject(error: OSError) -> Reject:

@@ -1,0 +1,83 @@
+"""Shards are long enough to be worth a model's start-up, and as many as that allows."""
+
+import pyarrow as pa
+import pytest
+
+from prebake.recipe import load_recipe
+from prebake.sources.location import Location
+from prebake.stages.download import download
+from prebake.stages.shards import MAX_SHARDS, plan_shards, uncached
+from prebake.store.cache import Cache
+from prebake.store.run import RunOptions, ShardResult, ShardTiming
+
+
+def start(project, **options):
+    project.add_clips(2)
+    return download(project.recipe, project.workspace, RunOptions(**options))
+
+
+def timed(project, start_up, speed, seconds=600, device="cuda:0"):
+    """Leave a finished shard of ten-second clips in the workspace."""
+    run, media = start(project), speed * seconds
+    timing = ShardTiming(device=device, start_up=start_up, encoding=seconds, waiting=0, media=media, padding=0)
+    ShardResult(computed=round(media / 10), rejects={}, timing=timing).write(run.shard_result_file(0))
+
+
+def planned(project, hours, clips=2000, **options):
+    """The seconds of media in each shard."""
+    run, names = start(project), list(map(str, range(clips)))
+    places = [Location(name).dumps() for name in names]
+    samples = pa.table({"id": names, "digest": names, "seconds": [hours * 3600 / clips] * clips, "location": places})
+    shards = plan_shards(run, samples, load_recipe(project.recipe).features, run.plan.features, RunOptions(**options))
+    return [shard.seconds for shard in shards]
+
+
+@pytest.fixture(autouse=True)
+def no_shard_files(monkeypatch):
+    monkeypatch.setattr("prebake.stages.shards.write_table", lambda *_: None)
+
+
+@pytest.mark.parametrize(("start_up", "speed", "hours"), [(20, 15, 100), (40, 300, 1000), (15, 4000, 20_000)])
+def test_start_up_is_under_a_twentieth_of_each_shard_and_no_gpu_is_left_without_need(project, start_up, speed, hours):
+    timed(project, start_up, speed)
+    shares = [start_up / (start_up + seconds / speed) for seconds in planned(project, hours)]
+    assert 0.025 < min(shares) <= max(shares) < 0.05
+
+
+def test_a_first_run_assumes_a_fast_gpu(project):
+    assert [len(planned(project, hours)) for hours in (0.1, 100, 1000, 100_000)] == [1, 1, 5, 500]
+
+
+def test_a_small_night_is_one_shard_however_slow_the_model(project):
+    timed(project, start_up=1, speed=0.5)
+    assert len(planned(project, 0.25, clips=90)) == 1
+
+
+def test_airflows_limit_holds_for_all_features_together(project):
+    project.configure(features=[{"kind": "loudness", "prefix": f"f{gain}_", "gain": gain} for gain in (1, 2, 3)])
+    for options in ({}, {"shards": 2000}):
+        assert MAX_SHARDS - 3 < len(planned(project, 1_000_000, **options)) <= MAX_SHARDS
+
+
+def test_only_enough_time_with_the_same_fingerprint_on_the_latest_device_counts(project):
+    timed(project, start_up=20, speed=15, seconds=2)
+    assert len(planned(project, 100)) == 1
+    timed(project, start_up=20, speed=15, device="cpu")
+    project.configure(name="another")
+    assert len(planned(project, 100)) == 39
+    timed(project, start_up=20, speed=150, seconds=15)
+    timed(project, start_up=0, speed=150, seconds=15, device="cuda:1")
+    assert len(planned(project, 100)) == 3
+    project.configure(features=[{"kind": "loudness", "gain": 2}])
+    assert len(planned(project, 100)) == 1
+
+
+def test_a_duplicate_is_planned_once_with_its_last_copy_as_the_spare(tmp_path):
+    digests = ["a", "b", None, "a", "a"]
+    samples = pa.table({"id": list("12345"), "digest": digests, "seconds": [1.0] * 5, "location": list("vwxyz")})
+    work = uncached(samples, Cache(tmp_path), retry_rejects=False)
+    assert work.select(["id", "location", "spare"]).to_pydict() == {
+        "id": ["1", "2"],
+        "location": ["v", "w"],
+        "spare": ["z", "w"],
+    }

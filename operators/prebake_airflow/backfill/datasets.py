@@ -1,0 +1,115 @@
+"""A line of the backfill form, and the recipe that it makes of a template."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from prebake.errors import TerminalError
+from prebake.hub import dataset_id
+from prebake.options import suggest
+from prebake.recipe import Recipe
+from prebake.store import atomic
+from prebake.store.digests import digest_of_values
+from prebake.store.workspace import Workspace, workspace_for
+from prebake_airflow.backfill.roots import allowed_folder, check_links
+from prebake_airflow.catalogue import read_catalogue
+
+NIGHTLY = "0 2 * * *"
+_ARROW = re.compile(r"->|→")
+_HUB_SETTINGS = ("config", "split", "revision")
+_INHERITED = ("columns", "fields", "where", "split", "splits")  # `constants` describe the template's own data
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Each side is an entry of a recipe: a `path` under the allowed roots, or a `hub`."""
+
+    source: dict[str, str]
+    destination: dict[str, str]
+
+    @classmethod
+    def parse(cls, line: str) -> Self:
+        sides = [side.strip() for side in _ARROW.split(line)]
+        if len(sides) != 2 or not all(side and side.isprintable() for side in sides):
+            raise TerminalError(
+                f"{line!r} is not `dataset -> destination`. Write one such as `a/speech -> you/tokens`."
+            )
+        source, *settings = [sides[0]] if is_folder(sides[0]) else sides[0].split()
+        dataset = cls(_place(source) | dict(map(_setting, settings)), _place(sides[1]))
+        if dataset.source.get("hub", "source").lower() == dataset.destination.get("hub", "").lower():
+            raise TerminalError(f"{line!r} would publish over its own source. Give it another destination.")
+        return dataset
+
+    def name(self, template: str) -> str:
+        """Another source or destination gives another name, so a form cannot replace a recipe's releases."""
+        origin = self.source.get("hub") or self.source["path"]
+        words = [re.sub(r"[^A-Za-z0-9]+", "-", text)[:40].strip("-") for text in (template, os.path.basename(origin))]
+        identity = digest_of_values(template, self.source | {"revision": ""}, self.destination)
+        return "-".join([*filter(None, words), identity[:6]])
+
+
+def is_folder(text: str) -> bool:
+    return text.lstrip().startswith("/")
+
+
+def _place(text: str) -> dict[str, str]:
+    if is_folder(text):
+        return {"path": str(allowed_folder(text))}
+    try:
+        return {"hub": dataset_id(text)}
+    except ValueError:
+        raise TerminalError(
+            f"{text!r} is neither a Hub id nor a folder. Write owner/name, or a path that starts with `/`."
+        ) from None
+
+
+def _setting(word: str) -> tuple[str, str]:
+    key, _, value = word.partition("=")
+    if key not in _HUB_SETTINGS or not value:
+        raise TerminalError(f"{word!r} is not a setting such as `split=train`. {suggest(key, _HUB_SETTINGS)}")
+    return key, value
+
+
+@dataclass(frozen=True)
+class Template:
+    file: Path
+    recipe: Recipe
+
+    @classmethod
+    def named(cls, name: str, default_folder: Path) -> Self:
+        known = {recipe.name: cls(file, recipe) for file, recipe in read_catalogue(default_folder).recipes.items()}
+        if name not in known:
+            advice = suggest(name, known) if known else "Put one in $PREBAKE_RECIPES."
+            raise TerminalError(f"There is no working recipe called {name!r} to be the template. {advice}")
+        return known[name]
+
+    @property
+    def workspace(self) -> Path:
+        return workspace_for(self.file)
+
+    def recipe_file(self, dataset: Dataset) -> Path:
+        return self.workspace / "backfills" / f"{dataset.name(self.recipe.name)}.yaml"
+
+    def write_recipe(self, dataset: Dataset) -> None:
+        """The backfill runs the very recipe that it hands over, so the nights that follow have nothing to compute."""
+        if (folder := dataset.source.get("path")) and not os.path.isdir(folder):
+            raise TerminalError(f"{folder} is not a folder. Correct the dataset's line, or mount its disk.")
+        for folder in filter(None, (dataset.source.get("path"), dataset.destination.get("path"))):
+            check_links(Path(folder))
+        settings: dict[str, Any] = self.recipe.model_dump(mode="json", exclude_unset=True)
+        inherited = {key: value for key, value in settings["sources"][0].items() if key in _INHERITED}
+        own = {
+            "name": dataset.name(self.recipe.name),
+            "schedule": self.recipe.schedule or NIGHTLY,
+            "sources": [{**dataset.source, **inherited} | dataset.source],  # its own keys first, and they win
+            "publish": [dataset.destination],
+        }
+        recipe = dict.fromkeys(["name", "schedule", "sources"]) | settings | own
+        Workspace.open(self.workspace)
+        atomic.write_bytes(
+            self.recipe_file(dataset), yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True).encode()
+        )

@@ -1,0 +1,47 @@
+"""The forms of the two DAGs."""
+
+from typing import Any
+
+from airflow.sdk import Param
+
+from prebake_airflow.backfill.answers import MAX_DATASETS
+
+_BUDGET = "200GB"
+_LINE = {"type": "string", "maxLength": 2000}
+
+
+def backfill_form(templates: list[str]) -> Any:
+    return {
+        "template": Param(
+            templates[0] if templates else "",
+            type="string",
+            title="Template",
+            description="The recipe whose features and settings every dataset gets.",
+            **({"enum": templates} if templates else {}),
+        ),
+        "datasets": Param(
+            [],
+            type="array",
+            items=_LINE,
+            maxItems=MAX_DATASETS,
+            title="Datasets",
+            description=(
+                "One on each line, with its destination: owner/speech -> you/speech-tokens, or "
+                "/data/clips -> /data/tokens/clips. A Hub id may be followed by config=, split= and revision=."
+            ),
+        ),
+        "disk_budget": Param(
+            _BUDGET,
+            type="string",
+            title="Disk budget",
+            description="The most Hub media on disk at once, over all these datasets. Such as 200GB or 1.5TB.",
+        ),
+    }
+
+
+def wave_form() -> Any:
+    return {
+        "template": Param("", type="string", title="Template", description="The name of a recipe."),
+        "dataset": Param("", title="Dataset", description="One line of the backfill's form.", **_LINE),
+        "disk_budget": Param(_BUDGET, type="string", title="Disk budget", description="For this dataset."),
+    }

@@ -1,0 +1,75 @@
+"""The worker DAG. A run is one wave of one dataset, and the last wave goes on to merge and publish."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from airflow.providers.standard.operators.python import ShortCircuitOperator
+from airflow.sdk import DAG, Context, TriggerRule
+
+from prebake.stages.dropping import drop_wave
+from prebake.store.run import Run
+from prebake_airflow import settings
+from prebake_airflow.backfill.answers import budget_of
+from prebake_airflow.backfill.datasets import Dataset, Template
+from prebake_airflow.backfill.form import wave_form
+from prebake_airflow.dag import RETRIES, add_stages
+from prebake_airflow.job import Job
+from prebake_airflow.operators import DownloadOperator
+
+WORKER_ID = "prebake-backfill-worker"  # a recipe's DAG starts with `prebake_`
+PRIORITY = 1  # in the GPU pool, below every recipe's own DAG
+ERROR_KEY = "error"
+TASKS = ("download", "precompute", "end_wave", "merge", "publish")
+
+
+def build_worker_dag(default_folder: Path) -> DAG:
+    each_task: dict[str, Any] = {"priority_weight": PRIORITY, "weight_rule": "absolute", **RETRIES}
+    each_task["on_failure_callback"] = _keep_error
+    with DAG(
+        WORKER_ID,
+        description="One wave of one dataset. The backfill DAG triggers it.",
+        schedule=None,
+        is_paused_upon_creation=False,
+        max_active_tasks=settings.parallel_shards(),
+        params=wave_form(),
+        tags={"prebake", "backfill"},
+    ) as dag:
+        stage = {"recipe_file": "backfill", **each_task}
+        download = WaveDownloadOperator(task_id="download", default_folder=str(default_folder), **stage)
+        precompute, merge, _ = add_stages(download, **stage)
+        end_wave = ShortCircuitOperator(
+            task_id="end_wave", python_callable=_end_wave, trigger_rule=TriggerRule.NONE_FAILED, **each_task
+        )
+        precompute >> end_wave >> merge
+    return dag
+
+
+class WaveDownloadOperator(DownloadOperator):
+    """Writes its own recipe from the form's values. It is never told a recipe's path."""
+
+    def __init__(self, *, default_folder: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.default_folder = default_folder
+
+    def job(self, context: Context) -> Job:
+        params = context["params"]
+        template = Template.named(params["template"], Path(self.default_folder))
+        dataset, budget = Dataset.parse(params["dataset"]), budget_of(params)
+        template.write_recipe(dataset)
+        self.recipe_file = str(template.recipe_file(dataset))
+        no_flags: Context = {**context, "params": {}}  # a run's conf can add any key to its params
+        arguments = ["download", self.recipe_file, f"--workspace={template.workspace}", f"--disk-budget={budget}"]
+        return replace(super().job(no_flags), arguments=arguments, workspace=template.workspace)
+
+
+def _end_wave(ti: Any) -> bool:
+    """Drop the wave's media. False skips merge and publish."""
+    run = Run(Path(ti.xcom_pull("download", key="run")))
+    drop_wave(run)
+    return not run.plan.partial
+
+
+def _keep_error(context: Context) -> None:
+    """For the backfill's own log, so that nobody has to find the wave that failed."""
+    context["ti"].xcom_push(ERROR_KEY, str(context.get("exception") or "")[:2000])

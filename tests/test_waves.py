@@ -99,6 +99,14 @@ def test_a_killed_backfill_goes_on_where_it_was(hub, project, budget, peaks, mon
     assert (len(fetched(hub)), copies(project)) == (3, [])
 
 
+def test_check_fetches_one_file_of_a_dropped_dataset(hub, project, budget):
+    project.run("--disk-budget", budget)
+    hub.requests.clear()
+    checked = invoke("check", project.recipe)
+    assert (checked.exit_code, fetched(hub)) == (0, ["data/0.parquet"])
+    assert "6 samples" in checked.output
+
+
 def test_a_wave_is_never_merged(project, budget):
     wave = project.stage("download", project.recipe, "--disk-budget", budget)
     project.stage("precompute", wave["run"])

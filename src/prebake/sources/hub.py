@@ -19,7 +19,7 @@ from prebake.sources.layouts import Wanted, find_layout, layout_of
 from prebake.sources.loose import warn_of_unread_text
 from prebake.sources.rows import Layout, Row
 from prebake.sources.scenes import scene_layout
-from prebake.sources.selection import select
+from prebake.sources.selection import NothingSelected, select
 from prebake.sources.splits import is_same_split, no_such_split, split_by_table
 from prebake.sources.tables import TABLE_SUFFIXES
 from prebake.sources.tree import is_hidden
@@ -48,7 +48,7 @@ class HubSource(Source):
         tree, layout = self._scenes(repo) if media is SCENES else self._as_datasets_would(repo, limit)
         try:
             listing = select(self, tree, layout, limit, origin=self.hub)
-        except TerminalError:  # NothingSelected
+        except NothingSelected:
             if not (self._stock and self._stock.unread):  # else a later wave may find some
                 raise
             listing = Listing(self.hub, layout.name, [])

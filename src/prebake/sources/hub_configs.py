@@ -2,7 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator
+from itertools import takewhile
 from typing import Annotated, Any
 
 import yaml
@@ -102,13 +104,16 @@ def _is_asked_for(name: str, pattern: str) -> bool:
 
 
 def _glob(patterns: list[str], names: list[str], repo: str) -> list[str]:
+    """`names` are sorted."""
     from fsspec.utils import glob_translate  # comes with huggingface_hub
 
     found: dict[str, None] = {}
-    known = set(names)
     for pattern in map(posixpath.normpath, patterns):
-        if not set(pattern) & set("*?["):  # a card may list thousands of files by name
-            found |= dict.fromkeys({pattern} & known)
+        # A card may list thousands of files or folders, so only names that start alike are tried.
+        start = re.split(r"[*?[]", pattern, maxsplit=1)[0]
+        alike = _starting_with(start, names)
+        if start == pattern:
+            found |= dict.fromkeys({pattern} & {next(alike, None)})
             continue
         try:
             if len(re.findall(r"\*+", pattern)) > MAX_WILDCARDS:
@@ -118,8 +123,13 @@ def _glob(patterns: list[str], names: list[str], repo: str) -> list[str]:
             raise TerminalError(
                 f"The card of {repo} has the pattern {pattern!r}, which cannot be used: {error}. Tell its owner."
             ) from None
-        found |= dict.fromkeys(name for name in names if regex.match(name) and _is_asked_for(name, pattern))
+        found |= dict.fromkeys(name for name in alike if regex.match(name) and _is_asked_for(name, pattern))
     return list(found)
+
+
+def _starting_with(start: str, names: list[str]) -> Iterator[str]:
+    onwards = map(names.__getitem__, range(bisect_left(names, start), len(names)))
+    return takewhile(lambda name: name.startswith(start), onwards)
 
 
 def _by_convention(names: list[str]) -> FilesBySplit:

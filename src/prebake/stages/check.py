@@ -17,7 +17,8 @@ from prebake.errors import Reject, TerminalError, TransientError
 from prebake.features.base import Spec
 from prebake.hub import has_token, look_up_account
 from prebake.recipe import Recipe, load_recipe
-from prebake.sources import Source
+from prebake.sources import Source, stocked
+from prebake.sources.hub_stock import HubStock
 from prebake.stages.download import check_columns, pin_feature, remembered_pins
 from prebake.stages.forecast import Forecast, forecast
 from prebake.stages.guards import check_owner, check_shrink
@@ -32,6 +33,7 @@ from prebake.stages.survey import (
     tally,
     total_seconds,
 )
+from prebake.stages.waves import at_hand
 from prebake.stages.worker import WORKER_PYTHON
 from prebake.store.release import Release, SourceRecord
 from prebake.store.run import PlannedFeature
@@ -65,7 +67,8 @@ class Findings:
 def check_recipe(recipe_file: Path, workspace_folder: Path, limit: int | None = None) -> Findings:
     check = _Check(load_recipe(recipe_file), Workspace.open(workspace_folder))
     recipe = check.recipe
-    manifest = check.sources(limit)
+    with HubStock.open(check.workspace) as stock:
+        manifest = check.sources(stock, limit)
     previous = check.destinations()
     check.token()
     features = check.features(remembered_pins(check.workspace, recipe, previous))
@@ -89,18 +92,18 @@ class _Check:
         self.note, self.trying = self.findings.note, self.findings.trying
         self.probes: dict[str, Probe] = {}
 
-    def sources(self, limit: int | None) -> Manifest | None:
+    def sources(self, stock: HubStock, limit: int | None) -> Manifest | None:
         """Of the sources that can be read."""
-        manifest = self._manifest(self.recipe.sources, limit)
-        if manifest is None and len(self.recipe.sources) > 1:
-            readable = [source for source in self.recipe.sources if self._manifest([source], limit)]
+        sources = self.recipe.sources if self.recipe.keep_media else stocked(self.recipe.sources, stock)
+        manifest = self._manifest(sources, limit)
+        if manifest is None and len(sources) > 1:
+            readable = [source for source in sources if self._manifest([source], limit)]
             manifest = self._manifest(readable, limit) if readable else None
         if manifest is None:
             return None
         for source in manifest.sources:
-            self.probes[source.name] = probe(
-                manifest.samples.filter(pc.field("source") == source.name), self.recipe.media
-            )
+            samples = at_hand(stock, manifest.samples.filter(pc.field("source") == source.name))
+            self.probes[source.name] = probe(samples, self.recipe.media)
             self.note(f"Source {source.name}", *describe_source(manifest, source, self.probes[source.name]))
         return manifest
 

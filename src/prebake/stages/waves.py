@@ -60,6 +60,16 @@ def fetch_wave(
     return Wave(_except(samples, later), sorted(copies), partial=bool(stock.unread or later))
 
 
+def at_hand(stock: HubStock, samples: pa.Table) -> pa.Table:
+    """Those whose media is on disk. If waves have dropped it all, the first sample's is fetched again."""
+    if all(map(os.path.exists, stock.media)):
+        return samples
+    files = [Location.loads(text).files if text else [] for text in samples["location"].to_pylist()]
+    if not any(each and all(map(os.path.exists, each)) for each in files):
+        stock.bring([next(filter(None, files), [])])
+    return samples.filter(pa.array([all(map(os.path.exists, each)) for each in files], pa.bool_()))
+
+
 def _except(samples: pa.Table, digests: Iterable[Digest]) -> pa.Table:
     left_out = pa.array(list(digests), pa.string())
     return samples.filter(pc.invert(pc.is_in(samples["digest"], left_out))) if len(left_out) else samples

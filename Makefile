@@ -9,10 +9,25 @@ IN_PARALLEL = -n 2 --dist loadfile --no-loadscope-reorder
 FAMILIES ?= base transformers vision torchaudio funasr nemo
 PREBAKE_IMAGE ?= prebake-{family}:$(VERSION)
 
-.PHONY: demo install install-models test test-all test-models test-docker lint images pins
+STACK ?= .stack
+RUN_STACK = PREBAKE_IMAGE="$(PREBAKE_IMAGE)" .venv/bin/python -m prebake_airflow.stack
+
+.PHONY: demo up join down logs bench airflow-image install install-models test test-all test-models test-docker lint images pins
 
 demo: install
 	@.venv/bin/python -m prebake_airflow recipes/demo.yaml
+
+up: install images airflow-image
+	@$(RUN_STACK) up "$(STACK)"
+
+join: install images airflow-image
+	@$(RUN_STACK) join "$(STACK)" "$(or $(TICKET),$(error Give the first host's ticket: make join TICKET=FILE))"
+
+down logs: install
+	@$(RUN_STACK) $@ "$(STACK)"
+
+bench: install-models
+	.venv-models/bin/python -m benchmarks.models $(BENCH_ARGS)
 
 install: .venv/.installed
 install-models: .venv-models/.installed
@@ -47,6 +62,9 @@ images:
 		docker build $(BUILD_ARGS) --file containers/worker.Dockerfile --target $$family \
 			--tag $(subst {family},$$family,$(PREBAKE_IMAGE)) . || exit; \
 	done
+
+airflow-image:
+	docker build $(BUILD_ARGS) --file containers/airflow.Dockerfile --tag $(subst {family},airflow,$(PREBAKE_IMAGE)) .
 
 pins: install
 	requirements/compile

@@ -22,6 +22,7 @@ COPY pyproject.toml README.md LICENSE /src/
 COPY src /src/src
 COPY operators /src/operators
 COPY plugins /src/plugins
+COPY dags /src/dags
 RUN uv build --wheel --out-dir /dist /src
 
 FROM runtime AS base

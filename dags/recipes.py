@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from prebake_airflow.catalogue import read_catalogue
-from prebake_airflow.dag import build_dag
+from prebake_airflow.dag import build_recipe_dags
 
-for path, recipe in read_catalogue(default_folder=Path(__file__).parents[1] / "recipes").recipes.items():
-    build_dag(path, recipe)
+build_recipe_dags(default_folder=Path(__file__).parents[1] / "recipes")

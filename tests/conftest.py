@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from support.project import ROOT, Project
 
-pytest_plugins = ["support.hub"]
+pytest_plugins = ["support.engine", "support.hub"]
 
 SHARED_DATA = ROOT.parent / "shared" / "data"
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 
-from support.airflow import run_dag, task_states, try_dag
+from support.airflow import query, run_dag, task_states, try_dag
 from support.project import ROOT, Project
 from support.speech import DEMO, DEMO_CLIPS
 
@@ -27,6 +27,8 @@ def test_the_demo_publishes_every_clip_and_then_has_a_quiet_green_night(tmp_path
     table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
     summary = run_dag(demo)
     assert (summary["computed"], summary["rows"], summary["changed"]) == (0, 11, True)
+    events = query(demo.workspace / "airflow", "SELECT extra FROM asset_event ORDER BY id")
+    assert [json.loads(extra)["rows"] for (extra,) in events] == [12, 11]
     states = task_states(demo.workspace / "airflow")
     assert states == dict.fromkeys(["download", "merge", "publish"], ("success", 1)) | {"precompute": ("skipped", 0)}
 
@@ -75,6 +77,8 @@ def test_each_recipe_is_a_dag_and_a_broken_one_is_an_error_of_its_own(tmp_path):
     parsed = json.loads(output.splitlines()[-1])
 
     order = ["download", "precompute", "merge", "publish"]
+    for name in ("prebake_backfill", "prebake-backfill-worker", "prebake-gc"):
+        del parsed["dags"][name]
     assert parsed["dags"] == {
         "prebake_demo": {"cron": None, "order": order},
         "prebake_nightly": {"cron": "0 2 * * *", "order": order},

@@ -1,137 +1,65 @@
-"""The DAGs under Airflow's scheduler, in the project's images, on a real Docker engine."""
+"""The DAGs on embedded Airflow, in the project's images, on a real Docker engine."""
 
-import json
 import os
 import shutil
-import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import yaml
 from PIL import Image
 
-from support.airflow import AIRFLOW_PYTHON, query, run_dag
+from support.airflow import AIRFLOW_PYTHON, run_dag, task_states, try_dag
 from support.engine import IMAGE, build_images, docker, running_engine
 from support.project import ROOT, wait_for
-from support.scheduler import Scheduler
 from support.speech import DEMO_CLIPS
 
 pytestmark = [pytest.mark.docker, pytest.mark.timeout(1800)]
 
 # The test engine has no bridge, so download reaches the Hub through the host's network.
 SETTINGS = {"PREBAKE_IMAGE": IMAGE, "PREBAKE_DOCKER_NETWORK": "host", "PREBAKE_RUNNER": "docker"}
-ONCE = ("success", 1)
 
 
 @pytest.fixture(scope="module")
-def engine():
-    with running_engine():
-        build_images("base", "transformers")
-        yield
+def engine_with_no_gpu(engine):
+    with running_engine(gpus=0) as plain:
+        with subprocess.Popen(["docker", "save", IMAGE.format(family="base")], stdout=subprocess.PIPE) as saved:
+            docker("--host", plain.address, "load", stdin=saved.stdout)
+        yield plain
 
 
-@pytest.fixture(scope="module")
-def airflow(engine, tmp_path_factory):
-    with Scheduler(tmp_path_factory.mktemp("airflow"), SETTINGS).running() as scheduler:
-        yield scheduler
+def test_a_gpu_is_requested_and_its_absence_is_clear(engine_with_no_gpu, project):
+    project.add_clips(1)
+    finished = try_dag(
+        project.configure(device="cuda"), environment=SETTINGS | {"DOCKER_HOST": engine_with_no_gpu.address}
+    )
+    assert finished.returncode == 65
+    assert "this Docker engine offers no GPU" in finished.stderr
+    assert docker("--host", engine_with_no_gpu.address, "ps", "--all", "--quiet") == ""
 
 
-def submit(airflow, project, name, **conf):
-    """Put the project's recipe where Airflow looks, and trigger it."""
-    project.configure(name=name, publish=[{"path": project.root / "out"}])
-    recipe = yaml.safe_load(project.recipe.read_text())
-    recipe["sources"] = [source | {"path": str(project.root / source["path"])} for source in recipe["sources"]]
-    (airflow.recipes / f"{name}.yaml").write_text(yaml.safe_dump(recipe))
-    airflow.trigger(name, **conf)
-
-
-def switches(airflow):
-    """A folder that the stand-in feature can write to: the containers mount the workspace."""
-    folder = airflow.recipes / ".prebake"
-    folder.mkdir(exist_ok=True)
-    return folder
-
-
-def containers(name):
-    return docker("ps", "--all", "--quiet", "--no-trunc", "--filter", f"label=prebake.recipe={name}.yaml").split()
-
-
-def test_ljspeech_becomes_mimi_tokens_that_datasets_opens(airflow, project, shared_data):
-    corpus = shared_data / "speech" / "ljspeech"
-    project.configure(sources=[{"path": corpus}], features=[{"kind": "codec_tokens", "model": "kyutai/mimi"}])
-    submit(airflow, project, "ljspeech", shards=2)
-    tasks = ["download", "precompute[0]", "precompute[1]", "merge", "publish"]
-    assert airflow.finish("ljspeech") == dict.fromkeys(tasks, ONCE)
-
-    rows = project.load()["train"]
-    lines = [line.split("|") for line in (corpus / "metadata.csv").read_text().splitlines()]
-    assert {row["id"]: row["text"] for row in rows} == {f"ljspeech/wavs/{key}.wav": text for key, text, _ in lines}
-    assert all(len(row["layer_32"]) == row["encoded_len"] for row in rows)
-    assert sum(rows["encoded_len"]) / 12.5 == pytest.approx(203.6, abs=29 / 12.5)
-    assert containers("ljspeech") == []
-
-
-def test_a_shard_that_fails_once_is_the_only_one_retried(airflow, project):
-    project.add_clips(6)
-    fault = switches(airflow) / "fault"
-    fault.touch()
-    submit(airflow, project.configure(features=[{"kind": "loudness", "fail_once": fault}]), "flaky", shards=3)
-    states = airflow.finish("flaky")
-    assert sorted(states.pop(f"precompute[{shard}]") for shard in range(3)) == [ONCE, ONCE, ("success", 2)]
-    assert states == dict.fromkeys(["download", "merge", "publish"], ONCE)
-    assert len(project.rows()) == 6
-
-
-def test_a_killed_task_leaves_no_second_container(airflow, project):
-    project.add_clips(5, start=20)
-    hold, journal = switches(airflow) / "hold", switches(airflow) / "journal"
+def test_a_shard_goes_on_from_its_checkpoint_after_the_engine_restarts(engine_with_no_gpu, project):
+    engine = engine_with_no_gpu
+    project.add_clips(5)
+    project.workspace.mkdir()
+    hold, journal = project.workspace / "hold", project.workspace / "journal"
     hold.touch()
     journal.touch()
-    project.configure(features=[{"kind": "loudness", "hold": hold, "journal": journal}], checkpoint_seconds=0)
-    submit(airflow, project, "killed")
-    wait_for(journal.read_text, seconds=240)
-    [first] = containers("killed")
-    [container] = json.loads(docker("inspect", first))
-    assert container["HostConfig"]["NetworkMode"] == "none"
-    assert container["HostConfig"]["ShmSize"] >= 1 << 30
-    assert {mount["Source"]: mount["RW"] for mount in container["Mounts"]} == {
-        str(project.clips): False,
-        str(switches(airflow)): True,
-    }
-
-    [(pid,)] = query(airflow.home, "SELECT pid FROM task_instance WHERE run_id = 'killed' AND task_id = 'precompute'")
-    os.kill(pid, signal.SIGKILL)
-    seen = []
-    wait_for(lambda: seen.append(containers("killed")) or len(journal.read_text().splitlines()) == 2, seconds=240)
-    assert seen[0] == [first]  # it outlived its task
-    assert max(map(len, seen)) == 1
-    assert first not in containers("killed")
-
-    hold.unlink()
-    assert airflow.finish("killed")["precompute[0]"] == ("success", 2)
-    assert len(journal.read_text().splitlines()) == len(project.rows()) == 5
-    assert containers("killed") == []
-
-
-def test_exit_65_fails_at_once_with_its_message_and_a_broken_recipe_stands_apart(airflow, project):
-    (airflow.recipes / "typo.yaml").write_text("nmae: typo")
-    submit(airflow, project, "unmounted")
-    assert airflow.finish("unmounted")["download"] == ("failed", 1)
-    assert str(project.clips) in airflow.failure("unmounted", "download")
-    [(error,)] = airflow.parse_until("SELECT stacktrace FROM import_error")
-    assert "typo.yaml: unknown key 'nmae'" in error
-    assert query(airflow.home, "SELECT dag_id FROM dag WHERE has_import_errors OR is_stale") == []
-
-
-def test_a_gpu_is_requested_and_its_absence_is_clear(airflow, project):
-    if subprocess.run(["docker", "run", "--rm", "--gpus=1", IMAGE.format(family="base"), "--help"]).returncode == 0:
-        pytest.skip("needs an engine with no GPU")
-    project.add_clips(1, start=40)
-    submit(airflow, project.configure(device="cuda"), "gpu")
-    assert airflow.finish("gpu")["precompute[0]"] == ("failed", 1)
-    assert "this Docker engine offers no GPU" in airflow.failure("gpu", "precompute")
-    assert containers("gpu") == []
+    # With an image of its own, the feature asks for a GPU, and has to do without.
+    feature = {"kind": "loudness", "hold": hold, "journal": journal, "image": IMAGE.format(family="base") + ":latest"}
+    project.configure(features=[feature], checkpoint_seconds=0)
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(run_dag, project, environment=SETTINGS | {"DOCKER_HOST": engine.address})
+        try:
+            wait_for(lambda: list(project.workspace.glob("cache/*/*.parquet")) or run.done(), seconds=300)
+            engine.stop()
+        finally:
+            hold.unlink()
+        engine.start()
+        assert run.result()["rows"] == len(journal.read_text().splitlines()) == 5
+    state, attempts = task_states(project.workspace / "airflow")["precompute[0]"]
+    assert (state, attempts > 1) == ("success", True)
+    assert docker("--host", engine.address, "ps", "--all", "--quiet") == ""
 
 
 @pytest.mark.parametrize("family", ["base", "transformers"])

@@ -16,8 +16,12 @@ class Catalogue:
     errors: list[str]
 
 
+def recipes_folder(default: Path) -> Path:
+    return Path(os.path.abspath(os.environ.get("PREBAKE_RECIPES") or default))
+
+
 def read_catalogue(default_folder: Path) -> Catalogue:
-    folder = Path(os.path.abspath(os.environ.get("PREBAKE_RECIPES") or default_folder))
+    folder = recipes_folder(default_folder)
     if not folder.is_dir():
         return Catalogue({}, [f"{folder} is not a folder. Set $PREBAKE_RECIPES to the folder of your recipes."])
     loaded, errors = {}, []

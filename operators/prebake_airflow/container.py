@@ -1,7 +1,6 @@
 """What a stage's container is given: mounts, user, network and GPU."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from docker.errors import APIError
@@ -9,10 +8,10 @@ from docker.types import DeviceRequest, Mount
 
 from prebake.errors import TerminalError
 from prebake.store import atomic
+from prebake_airflow import folders
 from prebake_airflow.job import Job, hub_access
 
 SHARED_MEMORY_BYTES = 2 << 30  # Docker's default of 64 MB is too little for CUDA's libraries
-GPU = DeviceRequest(count=1, capabilities=[["gpu"]])
 _NETWORK_VARIABLES = ("HF_ENDPOINT", "HF_HUB_DISABLE_XET", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 
@@ -20,24 +19,14 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "http
 def mounts(job: Job) -> list[Mount]:
     """Each path appears where it is on the host, so that recipes and messages mean the same in both."""
     writable = [job.workspace, *job.writes]
+    folders.require_mounted(job.reads, writable)
     for folder in writable:
         try:
             atomic.make_folder(folder)  # or the engine would, as root
         except (PermissionError, FileExistsError, NotADirectoryError) as error:
             raise TerminalError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from None
-    # A path that is not there is left out: the stage has the better message for it.
-    readable = [each for path in job.reads if path.exists() for each in (path, *_link_targets(path))]
-    read_only = dict.fromkeys(readable, True) | dict.fromkeys(writable, False)
+    read_only = dict.fromkeys(folders.with_link_targets(job.reads), True) | dict.fromkeys(writable, False)
     return [Mount(str(path), str(path.resolve()), "bind", read_only=flag) for path, flag in read_only.items()]
-
-
-def _link_targets(folder: Path) -> Iterator[Path]:
-    """Where the links at the top of a folder lead, as in `wavs -> /data/wavs` or a Hub cache's snapshot."""
-    for entry in os.scandir(folder) if folder.is_dir() else []:
-        if entry.is_symlink() and (target := Path(entry.path).resolve()).exists():
-            holder = target if target.is_dir() else target.parent
-            if not holder.is_relative_to(folder) and holder != holder.parent:
-                yield holder
 
 
 def environment(job: Job) -> dict[str, str]:
@@ -53,6 +42,10 @@ def environment(job: Job) -> dict[str, str]:
 
 def calling_user() -> str:
     return f"{os.getuid()}:{os.getgid()}"
+
+
+def device_request(gpu: str) -> DeviceRequest:
+    return DeviceRequest(device_ids=[gpu], capabilities=[["gpu"]])
 
 
 def means_no_gpu(error: APIError) -> bool:

@@ -10,7 +10,7 @@ from prebake.stages.worker import child_environment
 from prebake_airflow.job import TOKEN_VARIABLES, Job, hub_access
 
 
-def start_process(job: Job, terminal: int | None) -> subprocess.Popen[bytes]:
+def start_process(job: Job, terminal: int | None, gpu: str | None) -> subprocess.Popen[bytes]:
     """Messages go to the file descriptor `terminal`, if given, and else to the task's log."""
     # Airflow's own variables can hold connections, and so tokens.
     inherited = {
@@ -18,6 +18,8 @@ def start_process(job: Job, terminal: int | None) -> subprocess.Popen[bytes]:
         for name, value in child_environment().items()
         if not name.startswith(("AIRFLOW", "_AIRFLOW")) and name not in TOKEN_VARIABLES
     }
+    if gpu is not None:
+        inherited["CUDA_VISIBLE_DEVICES"] = gpu
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "prebake", *job.arguments],
         env=inherited | hub_access(job),

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from prebake.errors import TerminalError
 from prebake.options import suggest
+from prebake.stages.shards import MAX_SHARDS
 
 RUNNERS = ("docker", "process")
 
@@ -27,8 +28,8 @@ def network() -> str | None:
 
 
 def parallel_shards() -> int:
-    """One by default: nothing assigns GPUs to shards, so those on one host share its first."""
-    text = os.environ.get("PREBAKE_PARALLEL_SHARDS") or "1"
+    """Where there is a GPU pool, its slots are the limit."""
+    text = os.environ.get("PREBAKE_PARALLEL_SHARDS") or str(MAX_SHARDS if os.environ.get("PREBAKE_GPU_POOL") else 1)
     if not text.isdecimal() or int(text) < 1:
         raise TerminalError(f"$PREBAKE_PARALLEL_SHARDS is {text!r}. Set it to a whole number, 1 or more.")
     return int(text)
@@ -41,3 +42,9 @@ def hub_connection_id() -> str:
 def gpu_pool() -> str:
     """Airflow never schedules a task whose pool is missing, so the default is the one that it always has."""
     return os.environ.get("PREBAKE_GPU_POOL") or "default_pool"
+
+
+def gpu_queue() -> str:
+    from airflow.sdk.configuration import conf
+
+    return os.environ.get("PREBAKE_GPU_QUEUE") or str(conf.get("operators", "default_queue"))

@@ -3,8 +3,9 @@
 import os
 import re
 import subprocess
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from docker.errors import APIError, NotFound
 from prebake.errors import TerminalError
 from prebake.stages.outcome import read_outcome
 from prebake.store.digests import digest_of_values
-from prebake_airflow import container, settings
+from prebake_airflow import container, gpus, settings
 from prebake_airflow.job import Job
 from prebake_airflow.process import follow_process, start_process
 
@@ -57,8 +58,7 @@ class StageOperator(DockerOperator):
             if settings.runner() == "docker":
                 status, lines = self._run_container(job, context)
             else:
-                self._process = start_process(job, self.terminal)
-                status, lines = follow_process(self._process, self.log)
+                status, lines = self._run_process(job)
             return self.finish(read_outcome(status, lines), context)
         except TerminalError as error:
             raise AirflowFailException(str(error)) from None  # which Airflow does not retry
@@ -77,22 +77,46 @@ class StageOperator(DockerOperator):
         if settings.runner() == "docker" and "/" not in image and not self.cli.images(name=image):
             raise TerminalError(f"The Docker engine has no image {image}. Build it with `make images`.")
 
+    def _run_process(self, job: Job) -> tuple[int, list[str]]:
+        offered = None if job.device == "cpu" else gpus.host_gpus()
+        with gpus.lease_for_process(offered, self.log) if offered else nullcontext() as gpu:
+            self._process = start_process(job, self.terminal, "" if offered == [] else gpu)
+            return follow_process(self._process, self.log)
+
     def _run_container(self, job: Job, context: Context) -> tuple[int, list[str]]:
         self._configure(job, context)
         self.require_image(self.image)
-        try:
-            return self._attempt(context)
-        except APIError as error:
-            if not container.means_no_gpu(error):
-                raise
-        if job.device == "cuda":
-            raise TerminalError(
-                "The recipe says `device: cuda`, but this Docker engine offers no GPU. "
-                "Install NVIDIA's container toolkit on a host that has one, or set `device: auto`."
-            )
-        self.log.info("This Docker engine offers no GPU, so the shard runs on the CPU")
-        self.device_requests = None
+        if removed := self._remove_containers():
+            self.log.warning("Removed %d container(s) that an earlier attempt left", removed)
+        if job.device != "cpu":
+            if outcome := self._attempt_on_gpu(context):
+                return outcome
+            if job.device == "cuda":
+                raise TerminalError(
+                    "The recipe says `device: cuda`, but this Docker engine offers no GPU. "
+                    "Install NVIDIA's container toolkit on a host that has one, or set `device: auto`."
+                )
+            self.log.info("This Docker engine offers no GPU, so the shard runs on the CPU")
+        self.container_name, self.device_requests = None, None
         return self._attempt(context)
+
+    def _attempt_on_gpu(self, context: Context) -> tuple[int, list[str]] | None:
+        offered = gpus.host_gpus()
+        if offered == []:
+            return None
+        leases = gpus.ContainerLeases(self.cli)
+        # Where nothing lists the GPUs, the engine may still have one.
+        for gpu in filter(leases.is_free, gpus.in_turn(offered or ["0"], self.log)):
+            self.container_name, self.device_requests = gpus.lease_name(gpu), [container.device_request(gpu)]
+            self.log.info("Taking GPU %s", gpu)
+            try:
+                return self._attempt(context)
+            except APIError as error:
+                if container.means_no_gpu(error):
+                    break
+                if error.status_code != HTTPStatus.CONFLICT:  # another shard was quicker
+                    raise
+        return None
 
     def _configure(self, job: Job, context: Context) -> None:
         task = context["ti"]
@@ -102,6 +126,7 @@ class StageOperator(DockerOperator):
             TASK_LABEL: identity,
             "prebake.recipe": self.recipe_path(context).name,
             "prebake.stage": task.task_id,
+            "prebake.stack": os.environ.get("_PREBAKE_STACK", ""),  # for `make down`
         }
         self.image = job.image
         self.command = job.arguments
@@ -110,12 +135,9 @@ class StageOperator(DockerOperator):
         # A corpus may be readable by a group alone, and DockerOperator has no argument for groups.
         self.cli.create_host_config = partial(self.cli.create_host_config, group_add=os.getgroups())
         self.network_mode = settings.network() if job.online else "none"
-        self.device_requests = None if job.device == "cpu" else [container.GPU]
         self._private_environment = container.environment(job)
 
     def _attempt(self, context: Context) -> tuple[int, list[str]]:
-        if removed := self._remove_containers():
-            self.log.warning("Removed %d container(s) that an earlier attempt left", removed)
         try:
             return 0, list(super().execute(context) or [])
         except DockerContainerFailedException as error:

@@ -1,6 +1,7 @@
 """A user's folder: some clips, a recipe, and the commands run on them."""
 
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -40,12 +41,17 @@ def read_rows(release):
     return by_id
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, every=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(every)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Project:

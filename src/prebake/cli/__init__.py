@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from prebake.cli import reading, recipes, releases, reports, stages, upkeep
+from prebake.cli import reading, recipes, releases, reports, stages, ui, upkeep
 from prebake.console import show_messages
 from prebake.stages.pipeline import run_recipe
 from prebake.stages.worker import exit_with_parent
@@ -20,6 +20,7 @@ app.callback()(show_messages)
 app.command()(recipes.init)
 app.command()(recipes.check)
 app.command(help="Run a recipe's four stages here, without Airflow.")(stages.run_command(run_recipe))
+app.command()(ui.ui)
 for command in (*releases.COMMANDS, *reports.COMMANDS, *upkeep.COMMANDS):
     app.command()(command)
 app.command()(reading.show)

@@ -1,0 +1,1 @@
+"""The compose stack: what `make up`, `make join` and `make down` run."""

@@ -1,0 +1,60 @@
+"""`prebake ui`, from an installed wheel."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from itertools import takewhile
+
+import psutil
+import pytest
+
+from support.project import ROOT, free_port, invoke
+from support.site import Site
+
+
+def test_recipes_must_be_a_folder(project):
+    result = invoke("ui", project.recipe)
+    assert result.exit_code == 65
+    assert "recipe.yaml is not a folder" in result.stderr
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """The environment in which `prebake` is the wheel's."""
+    uv, wheel, target = ROOT / ".venv" / "bin" / "uv", tmp_path / "wheel", tmp_path / "installed"
+    subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", wheel, ROOT], check=True)
+    install = ["pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--target", target]
+    subprocess.run([uv, *install, *wheel.glob("*.whl")], check=True)
+    return os.environ | {"PYTHONPATH": f"{target}:{os.environ['PYTHONPATH']}"}
+
+
+@pytest.mark.docker
+def test_it_serves_the_dags_and_reports_on_loopback_and_leaves_nothing_running(project, installed):
+    project.add_clips(3)
+    command = [sys.executable, "-m", "prebake", "ui", f"--port={(port := free_port())}"]
+    with subprocess.Popen(command, cwd=project.root, env=installed, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            site = Site("".join(takewhile(lambda line: "Ctrl-C" not in line, server.stdout)))
+            assert set(site.trigger("prebake_test").finish().values()) == {("success", 1)}
+            assert len(project.rows()) == 3
+            dags = {each["dag_id"]: each["fileloc"] for each in site.api("dags")["dags"]}
+            assert {"prebake_backfill", "prebake-gc"} < dags.keys()
+            assert all("/installed/" in file for file in dags.values())
+            report = f"{site.address}/prebake/test/{project.latest.resolve().name}"
+            assert site.http.get(report).status_code == 401
+            assert site.http.get(report, headers=site.signed).ok
+
+            services = psutil.Process(server.pid).children(recursive=True)
+            pids = {each.pid for each in services}
+            ports = {each.laddr for each in psutil.net_connections() if each.pid in pids and each.status == "LISTEN"}
+            assert ports == {("127.0.0.1", port)}
+            second = subprocess.run(command, cwd=project.root, env=installed, capture_output=True, text=True)
+            assert (second.returncode, "already running" in second.stderr) == (65, True)
+        finally:
+            server.send_signal(signal.SIGINT)
+    assert server.returncode == 0
+    with socket.socket() as client:
+        assert client.connect_ex(("127.0.0.1", port))
+    assert [each for each in psutil.wait_procs(services, 20)[1] if each.status() != psutil.STATUS_ZOMBIE] == []

@@ -11,7 +11,7 @@ from prebake.store.reports import Listing
 
 
 def build_report(subject: Subject) -> tuple[bytes, Listing]:
-    release, changes = subject.release, find_changes(subject)
+    release, changes, contents = subject.release, find_changes(subject), read_contents(subject)
     listing = Listing(
         release=release.id,
         sequence=release.sequence,
@@ -31,10 +31,10 @@ def build_report(subject: Subject) -> tuple[bytes, Listing]:
         changes=changes,
         groups=tally(subject, "source", "split"),
         splits=tally(subject, "split"),
-        lengths=histogram(subject),
+        lengths=histogram(subject, contents.frames),
         reasons=list(reasons(subject)),
         work=list(work_done(subject, subject.own_run)) if subject.own_run else None,
-        contents=read_contents(subject),
+        contents=contents,
         samples=list(choose_samples(subject)) if subject.previews else [],
     )
     return page, listing

@@ -17,7 +17,8 @@ NAMES_SHOWN = 20
 
 
 class Histogram(NamedTuple):
-    step: float  # seconds in a bin; the first starts at 0
+    unit: str
+    step: float  # a bin's width; the first starts at 0
     counts: list[int]
     overflows: bool  # whether the last bin holds all that is longer
     shortest: float
@@ -39,15 +40,16 @@ def tally(subject: Subject, *keys: str) -> list[dict[str, Any]]:
     return tallies
 
 
-def histogram(subject: Subject) -> Histogram | None:
-    """Of what plays. One very long clip does not squeeze the rest into a bar."""
+def histogram(subject: Subject, frames: list[int]) -> Histogram | None:
+    """In seconds, or in `frames` where nothing plays. One very long clip does not squeeze the rest into a bar."""
     seconds = subject.rows["seconds"].to_numpy()
-    if not (subject.run and len(seconds := seconds[seconds > 0])):
+    unit, lengths = ("s", seconds[seconds > 0]) if subject.run and seconds.any() else ("frames", np.array(frames))
+    if not lengths.any():
         return None
-    shortest, median, most, longest = np.percentile(seconds, [0, 50, 99.5, 100]).tolist()
-    step = _round_up((longest if longest < 2 * most else most) / BINS)
-    counts = np.bincount(np.minimum(seconds / step + 1e-9, BINS).astype(np.intp))
-    return Histogram(step, counts.tolist(), len(counts) > BINS, shortest, median, longest)
+    shortest, median, most, longest = np.percentile(lengths, [0, 50, 99.5, 100]).tolist()
+    step = max(_round_up((longest if longest < 2 * most else most or 1) / BINS), 1 if unit == "frames" else 0)
+    counts = np.bincount(np.minimum(lengths / step + 1e-9, BINS).astype(np.intp))
+    return Histogram(unit, step, counts.tolist(), longest >= (BINS + 1) * step, shortest, median, longest)
 
 
 def _round_up(step: float) -> float:

@@ -17,7 +17,7 @@ from prebake.report.exhibits import spread
 from prebake.report.subject import Subject
 
 RUNS, RUN_ROWS, RUN_BYTES = 64, 128, 16 << 20
-MOST_VALUES = 12
+MOST_VALUES, MOST_LETTERS = 12, 40  # beyond these, a column holds no labels
 MOST_COLUMNS = 12
 PROFILE_BARS = 32
 
@@ -27,6 +27,7 @@ Shares = list[tuple[str, float]]
 class Codebook(NamedTuple):
     column: str
     used: int
+    size: int | None  # if the feature states it
     perplexity: float
     top_share: float
     profile: list[float]  # use of the codes, from the commonest to the rarest
@@ -35,18 +36,14 @@ class Codebook(NamedTuple):
 @dataclass
 class Contents:
     rows: int = 0  # that were read
-    codes: dict[str, NDArray[np.int64]] = field(default_factory=dict)  # by column, each code's count
+    frames: list[int] = field(default_factory=list)  # each row's length, if a column states it
+    codebooks: list[Codebook] = field(default_factory=list)
     labels: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     values: dict[str, Counter[Any]] = field(default_factory=dict)
 
     @property
-    def codebooks(self) -> list[Codebook]:
-        size = max(map(len, self.codes.values()), default=0)
-        return [_codebook(column, counts, size) for column, counts in self.codes.items() if counts.any()]
-
-    @property
     def shares(self) -> dict[str, Shares]:
-        telling = [(name, each) for name, each in self.values.items() if 1 < len(each) <= self.rows / 2]
+        telling = [(name, each) for name, each in self.values.items() if 1 < len(each.keys() - {None}) <= self.rows / 2]
         return {
             name: [("(none)" if value is None else str(value), n / counts.total()) for value, n in counts.most_common()]
             for name, counts in [*self.labels.items(), *telling[:MOST_COLUMNS]]
@@ -57,28 +54,32 @@ def read_contents(subject: Subject) -> Contents:
     entries, schema = subject.layout.values(), subject.parts.schema()
     layers = [column for entry in entries if isinstance(entry, Frames) and entry.stacked for column in entry.columns]
     plain = [entry.columns[0] for entry in entries if isinstance(entry, Plain)]
+    lengths = [entry.length_column for entry in entries if isinstance(entry, Frames) and entry.length_column][:1]
     labelled = labelled_columns(subject)
-    contents = Contents(
-        codes={column: np.zeros(0, np.int64) for column in layers},
-        values={column: Counter() for column in plain if schema.field(column).type in (pa.string(), pa.bool_())},
-    )
+    words = [column for column in plain if schema.field(column).type in (pa.string(), pa.bool_())]
+    contents = Contents(values={column: Counter() for column in words})
+    codes = defaultdict(list)
     runs = list(subject.parts.runs(RUN_BYTES, RUN_ROWS))
     for run in (runs[position] for position in spread(len(runs), RUNS)):
-        if not (columns := [*layers, *labelled, *contents.values]):
+        if not (columns := [*layers, *lengths, *labelled, *contents.values]):
             break
         table = subject.parts.read(run, columns)
         contents.rows += len(table)
-        for column, so_far in contents.codes.items():
-            counts = np.bincount(pc.list_flatten(table[column]).to_numpy(), minlength=len(so_far))
-            counts[: len(so_far)] += so_far
-            contents.codes[column] = counts
+        for column in lengths:
+            contents.frames += table[column].drop_null().to_pylist()
+        for column in layers:
+            codes[column].append(pa.Table.from_struct_array(pc.value_counts(pc.list_flatten(table[column]))))
         for column, labels in labelled.items():
-            clips = (subject.layout[column].value(table, row) for row in range(len(table)))
+            given = table.select([column]).drop_null()
+            clips = (subject.layout[column].value(given, row) for row in range(len(given)))
             contents.labels[f"Likeliest label in {column}"].update(likeliest(probs, labels)[0] for probs in clips)
         for column, seen in list(contents.values.items()):
             seen.update(table[column].to_pylist())
-            if len(seen) > MOST_VALUES:
+            if len(seen) > MOST_VALUES or any(len(str(value)) > MOST_LETTERS for value in seen):
                 del contents.values[column]
+    sizes = {name: each.facts.get("codebook_size") for each in subject.release.features for name in each.columns}
+    tallies = {column: pa.concat_tables(tables) for column, tables in codes.items()}
+    contents.codebooks = [_codebook(column, tally, sizes[column]) for column, tally in tallies.items() if len(tally)]
     return contents
 
 
@@ -99,8 +100,10 @@ def likeliest(probs: NDArray[Any], labels: list[str]) -> tuple[str, float]:
     return str(labels[means.argmax()]), float(means.max())
 
 
-def _codebook(column: str, counts: NDArray[np.int64], size: int) -> Codebook:
-    shares = np.sort(np.pad(counts, (0, size - len(counts))))[::-1] / counts.sum()
-    used = shares[shares > 0]
-    bars = np.sqrt([each.mean() for each in np.array_split(shares, min(PROFILE_BARS, size))])
-    return Codebook(column, len(used), float(np.exp(-used @ np.log(used))), float(used[0]), (bars / bars[0]).tolist())
+def _codebook(column: str, tally: pa.Table, size: int | None) -> Codebook:
+    counts = tally.group_by("values").aggregate([("counts", "sum")])["counts_sum"].to_numpy()
+    shares = np.sort(counts)[::-1] / counts.sum()
+    with_unused = np.pad(shares, (0, max((size or 0) - len(shares), 0)))
+    bars = np.sqrt([each.mean() for each in np.array_split(with_unused, min(PROFILE_BARS, len(with_unused)))])
+    perplexity = float(np.exp(-shares @ np.log(shares)))
+    return Codebook(column, len(shares), size, perplexity, float(shares[0]), (bars / bars[0]).tolist())

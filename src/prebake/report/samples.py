@@ -1,6 +1,7 @@
 """A few rows to look at or listen to: their previews, then pictures of what the release holds for them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from prebake.store.workspace import Workspace
 SAMPLES = 3
 FRAMES_SHOWN = 4
 MOST_TENSORS = 8
+MOST_FACT_BYTES = 64 << 10
 
 
 @dataclass
@@ -70,7 +72,9 @@ def _exhibits(subject: Subject, reports: Reports, digest: str) -> list[Exhibit]:
 def _sample(subject: Subject, position: int, exhibits: list[Exhibit]) -> Sample:
     row, schema = range(position, position + 1), subject.parts.schema()
     plain = [each.columns[0] for each in subject.layout.values() if isinstance(each, Plain)]
-    [values] = subject.parts.read(row, [name for name in plain if _is_small(schema.field(name).type)]).to_pylist()
+    cells = subject.parts.read(row, [name for name in plain if not _holds_bytes(schema.field(name).type)])
+    small = [name for name in cells.column_names if name in ("id", "text") or cells[name].nbytes <= MOST_FACT_BYTES]
+    [values] = cells.select(small).flatten().to_pylist()
     name, text = values.pop("id"), values.pop("text", None)
     sample = Sample(name, text, {key: describe(value) for key, value in values.items() if value is not None}, exhibits)
     tensors = [(key, entry) for key, entry in subject.layout.items() if isinstance(entry, Frames)]
@@ -78,8 +82,9 @@ def _sample(subject: Subject, position: int, exhibits: list[Exhibit]) -> Sample:
     for key, entry in tensors[:MOST_TENSORS]:
         table = subject.parts.read(row, entry.columns)  # one at a time: a column of one row can be 300 MB
         if table[entry.columns[0]].null_count == 0 and entry.count(table, 0):
-            shape, pictures = _draw(entry, table)
-            sample.tensors[f"{key} {list(shape)}"] = pictures
+            with suppress(ValueError):  # gaps, or layers of unequal length, make no picture
+                shape, pictures = _draw(entry, table)
+                sample.tensors[f"{key} {list(shape)}"] = pictures
             if key in labelled:
                 sample.facts[key] = "{} {:.0%}".format(*likeliest(entry.value(table, 0), labelled[key]))
         del table
@@ -87,10 +92,10 @@ def _sample(subject: Subject, position: int, exhibits: list[Exhibit]) -> Sample:
     return sample
 
 
-def _is_small(kind: pa.DataType) -> bool:
-    """Kept media is not."""
+def _holds_bytes(kind: pa.DataType) -> bool:
+    """Such as kept media."""
     inner = (kind.field(number).type for number in range(kind.num_fields))
-    return not (pa.types.is_binary(kind) or pa.types.is_large_binary(kind)) and all(map(_is_small, inner))
+    return kind in (pa.binary(), pa.large_binary()) or any(map(_holds_bytes, inner))
 
 
 def _draw(entry: Frames, table: pa.Table) -> tuple[tuple[int, ...], list[Exhibit]]:

@@ -90,7 +90,7 @@ def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
         nonlocal rendered
         rendered += 1
         size = framing.size_for(original)
-        _check_size(framing.length_for(min(rendered, framing.selection.max_frames)), size)
+        check_row_size(framing.length_for(min(rendered, framing.selection.max_frames)), size)
         room.acquire()
         return pool.submit(finish, picture, framing.uncut_size(original), size)
 
@@ -102,7 +102,7 @@ def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
         else:
             video = read_video(file, replace(framing.selection, span=payload.span), render)
     size, length = framing.size_for(video.original), framing.length_for(len(video.frames))
-    _check_size(length, size)
+    check_row_size(length, size)
     facts = Facts(
         length,
         *size,
@@ -130,10 +130,10 @@ def _read_image(file: BinaryIO, render: Callable[[Picture, Size], Future[bytes]]
     return Video([render(Picture(pixels, size), size)], 1.0, size, 1.0, [0.0], False, is_hdr_image(data))
 
 
-def _check_size(frames: int, size: Size) -> None:
-    if frames * size.width * size.height * 3 > MAX_CLIP_BYTES:
+def check_row_size(frames: int, size: Size, pixel_bytes: int = 3, size_options: str = "`resolution`") -> None:
+    if frames * size.width * size.height * pixel_bytes > MAX_CLIP_BYTES:
         raise Reject(
             "too_large",
             f"{frames} frames of {size.width}×{size.height} are over {MAX_CLIP_BYTES >> 30} GB, the most in a row; "
-            "lower `max_frames` or `resolution`",
+            f"lower `max_frames` or {size_options}",
         )

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from prebake.errors import TerminalError
 from prebake.read.ids import IdIndex
 from prebake.read.layout import Frames, layout_of, select
 from prebake.read.lengths import read_lengths, read_sizes
-from prebake.read.parts import Parts
 from prebake.read.pinned import Location, pin
 from prebake.read.rows import Row, Rows
 
@@ -33,10 +32,9 @@ class ReleaseDataset(Dataset[Row]):
         columns: Sequence[str] | None = None,
     ) -> None:
         pinned = pin(location, revision)
-        parts = pinned.parts(split)
         self.revision = pinned.revision
-        self.facts: dict[str, dict[str, Any]] = {feature.name: feature.facts for feature in pinned.release.features}
-        self._parts = Parts(pinned.origin.on_disk(parts), parts)
+        self.facts = pinned.facts
+        self._parts = pinned.open(split, on_disk=True)
         self._rows = Rows(self._parts, select(layout_of(pinned.release, self._parts.schema()), columns))
         self._ids = IdIndex(self._parts)
 

@@ -40,7 +40,7 @@ def export(
     pinned: Pinned, folder: Path, split: str | None, feature_name: str | None, shard_bytes: float
 ) -> dict[str, Exported]:
     feature = _choose_feature(pinned.release, feature_name)
-    splits = {name: Parts(pinned.origin, pinned.parts(name)) for name in ([split] if split else pinned.splits)}
+    splits = pinned.open_each(split)
     _check_writable(folder, list(splits))
     with atomic.locked(folder / ".export.lock"):
         stale = [] if split else _earlier_splits(folder, pinned.release, feature)

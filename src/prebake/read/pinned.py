@@ -4,11 +4,13 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from prebake.errors import TerminalError
 from prebake.hub import dataset_id
 from prebake.options import suggest
 from prebake.read.origins import FolderOrigin, HubOrigin, Origin
+from prebake.read.parts import Parts
 from prebake.store.release import RELEASE_FILE, Part, Release, read_release
 
 Location = str | os.PathLike[str]
@@ -23,6 +25,19 @@ class Pinned:
     @property
     def splits(self) -> list[str]:
         return sorted({part.split for part in self.release.parts}, key=lambda name: (name != "train", name))
+
+    @property
+    def facts(self) -> dict[str, dict[str, Any]]:
+        return {feature.name: feature.facts for feature in self.release.features}
+
+    def open(self, split: str, *, on_disk: bool = False) -> Parts:
+        """`on_disk` downloads the parts that are on the Hub."""
+        parts = self.parts(split)
+        return Parts(self.origin.on_disk(parts) if on_disk else self.origin, parts)
+
+    def open_each(self, split: str | None) -> dict[str, Parts]:
+        """That split, or else all of them."""
+        return {name: self.open(name) for name in ([split] if split else self.splits)}
 
     def parts(self, split: str) -> list[Part]:
         if split not in self.splits:

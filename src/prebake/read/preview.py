@@ -22,7 +22,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 def preview(pinned: Pinned, split: str | None, rows: int, row_id: str | None) -> Iterator[str]:
     """Lines that show the first `rows` of each split, or the row with that id."""
-    splits = {name: Parts(pinned.origin, pinned.parts(name)) for name in ([split] if split else pinned.splits)}
+    splits = pinned.open_each(split)
     if row_id is None:
         chosen = [(name, position) for name, parts in splits.items() for position in range(min(rows, parts.rows))]
     else:

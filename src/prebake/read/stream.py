@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from prebake.read.layout import layout_of, select
-from prebake.read.parts import Parts
 from prebake.read.pinned import Location, pin
 from prebake.read.ranks import find_rank, share
 from prebake.read.rows import Row, Rows, tensor_bytes
@@ -44,8 +42,8 @@ class ReleaseStream(IterableDataset[Row]):
         rank, world_size = find_rank(rank, world_size)
         pinned = pin(location, revision)
         self.revision = pinned.revision
-        self.facts: dict[str, dict[str, Any]] = {feature.name: feature.facts for feature in pinned.release.features}
-        self._parts = Parts(pinned.origin, pinned.parts(split))
+        self.facts = pinned.facts
+        self._parts = pinned.open(split)
         self._rows = Rows(self._parts, select(layout_of(pinned.release, self._parts.schema()), columns))
         self._shuffle, self._seed = shuffle, seed
         spare = self._parts.rows % world_size if drop_last else 0

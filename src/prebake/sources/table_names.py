@@ -19,12 +19,17 @@ _TABLE_WORD = re.compile(r"meta_?data|manifest|transcript|file_?list")
 
 def named_tables(tree: Tree) -> list[str]:
     """The tables whose names say what they are: in each folder, those of the first rank."""
-    stems = {without_media_suffix(name) for name in tree.names if is_media(name)}
     ranked: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name in tree.names:
-        if suffix_of(name) in TABLE_SUFFIXES and not _is_sidecar(name, stems) and (rank := _rank(name)):
+    for name in _candidates(tree):
+        if rank := _rank(name):
             ranked[posixpath.dirname(name)][rank].append(name)
     return [name for ranks in ranked.values() for name in _unambiguous(tree, ranks[min(ranks)])]
+
+
+def _candidates(tree: Tree) -> list[str]:
+    tables = [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES]
+    stems = {without_media_suffix(name) for name in tree.names if is_media(name)} if tables else set()
+    return [name for name in tables if not _is_sidecar(name, stems)]
 
 
 def _is_sidecar(name: str, stems: set[str]) -> bool:
@@ -49,11 +54,9 @@ def _rank(name: str) -> int | None:
 
 def tables_by_content(tree: Tree, columns: Columns, likely: bool) -> list[str]:
     """Other files whose rows name media: those with a likely name, or else any table at the top."""
-    stems = {without_media_suffix(name) for name in tree.names if is_media(name)}
     names = [
         name
-        for name in tree.names
-        if suffix_of(name) in TABLE_SUFFIXES and not _is_sidecar(name, stems)
+        for name in _candidates(tree)
         if likely == bool(_is_called_a_table(name) or split_by_table(name))
         if likely or ("/" not in name and suffix_of(name) != ".txt")
     ]

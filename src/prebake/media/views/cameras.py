@@ -12,7 +12,6 @@ from prebake.media.sizes import Size
 
 Floats = NDArray[np.float64]
 
-MAX_CAMERA_BYTES = 64 << 20
 _LAST_ROW = (0, 0, 0, 1)
 _FLATTEST = 1e-6  # the least ratio of a rotation's singular values
 _SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)  # training is in float32

@@ -12,7 +12,8 @@ from prebake.media.payload import Payload
 from prebake.media.resize import size_of
 from prebake.media.sizes import Size
 from prebake.media.views.cameras import Floats, checked_intrinsics, checked_poses, from_opengl
-from prebake.media.views.shots import Shot, Shots, camera_text, read_whole
+from prebake.media.views.files import camera_text, read_whole
+from prebake.media.views.shots import Shot, Shots
 
 DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
 _PINHOLES = {"PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL", "OPENCV", "FULL_OPENCV", "PERSPECTIVE"}

@@ -13,7 +13,7 @@ from prebake.errors import Reject
 from prebake.media.image import MAX_IMAGE_BYTES
 from prebake.media.payload import Payload
 from prebake.media.sizes import Size
-from prebake.media.views.lyra import ZIP_DAMAGE
+from prebake.media.views.files import ZIP_DAMAGE, check_bytes
 from prebake.media.views.shots import check_count
 
 _MEMBER = re.compile(r"([0-9]+)\.exr", re.I)
@@ -29,8 +29,7 @@ def read_depths(payload: Payload, frames: int, sizes: list[Size]) -> Iterator[ND
             if [number for number, _ in members] != list(range(frames)):
                 raise Reject("count_mismatch", f"the depth maps are not numbered from 0 to {frames - 1}")
             for (number, member), size in zip(members, sizes, strict=False):
-                if member.file_size > MAX_IMAGE_BYTES:
-                    raise Reject("too_large", f"depth map {number} is over {MAX_IMAGE_BYTES >> 20} MB")
+                check_bytes(member.file_size, f"depth map {number}", MAX_IMAGE_BYTES)
                 yield _decode(archive.read(member), size, f"depth map {number}")
     except (*ZIP_DAMAGE, OSError) as error:
         if getattr(error, "errno", None):  # the disk has failed; bzip2 gives its errors no number

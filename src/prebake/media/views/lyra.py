@@ -1,20 +1,16 @@
 """The files of a view in Lyra's folders: a video, and its poses and intrinsics as NumPy archives."""
 
-import io
-import lzma
-import zipfile
-import zlib
 from tokenize import TokenError
 
 import numpy as np
 
 from prebake.errors import Reject
 from prebake.media.payload import Payload
-from prebake.media.views.cameras import MAX_CAMERA_BYTES, Floats, checked_intrinsics, checked_poses, inverted
+from prebake.media.views.cameras import Floats, checked_intrinsics, checked_poses, inverted
+from prebake.media.views.files import ZIP_DAMAGE, open_zip, read_whole
 from prebake.media.views.footage import frames_in_turn
-from prebake.media.views.shots import Shot, Shots, read_whole
+from prebake.media.views.shots import Shot, Shots
 
-ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, ValueError, EOFError, RuntimeError, OverflowError)
 _NPZ_DAMAGE = (*ZIP_DAMAGE, OSError, MemoryError, SyntaxError, TokenError, TypeError)  # a header can claim any shape
 
 
@@ -31,9 +27,7 @@ def read_lyra(payload: Payload, wanted: int, world_to_camera: bool) -> Shots:
 def _read_array(payload: Payload, what: str) -> Floats:
     content = read_whole(payload, what)
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_CAMERA_BYTES:
-                raise Reject("too_large", f"{what} unpacks to over {MAX_CAMERA_BYTES >> 20} MB")
+        with open_zip(content, what) as archive:
             data, inds = (np.lib.format.read_array(archive.open(f"{name}.npy")) for name in ("data", "inds"))
             values: Floats = np.atleast_1d(data.astype(np.float64, casting="same_kind"))
     except KeyError:

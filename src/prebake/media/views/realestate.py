@@ -8,8 +8,9 @@ from prebake.errors import Reject
 from prebake.media.payload import Payload
 from prebake.media.resize import size_of
 from prebake.media.views.cameras import Floats, checked_intrinsics, checked_poses, inverted
+from prebake.media.views.files import camera_text, read_whole
 from prebake.media.views.footage import frames_at
-from prebake.media.views.shots import Shot, Shots, camera_text, read_whole
+from prebake.media.views.shots import Shot, Shots
 
 _FIELDS = 19  # microseconds; fx, fy, cx and cy as shares of the picture's sides; two zeros; world to camera [3, 4]
 _START = re.compile(r"\s*(?:(https?://\S+)\s+)?\d+(?:[ \t]+\S*\d){6}")

@@ -6,7 +6,6 @@ Each name that such a file may use stands for a function here that only lays out
 import io
 import pickle
 import pickletools
-import zipfile
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prebake.errors import Reject
-from prebake.media.views.lyra import ZIP_DAMAGE
+from prebake.media.views.files import ZIP_DAMAGE, open_zip
 
 MAX_TENSOR_BYTES = 1 << 30
 _STORAGES = {"HalfStorage": "f2", "FloatStorage": "f4", "DoubleStorage": "f8", "BFloat16Storage": "bfloat16"}
@@ -34,9 +33,7 @@ class _Record:
 class _Reader(pickle.Unpickler):
     def __init__(self, data: bytes) -> None:
         if data.startswith(b"PK"):
-            self._archive = zipfile.ZipFile(io.BytesIO(data))
-            if sum(member.file_size for member in self._archive.infolist()) > MAX_TENSOR_BYTES:
-                raise Reject("too_large", f"the latent file unpacks to over {MAX_TENSOR_BYTES >> 20} MB")
+            self._archive = open_zip(data, "the latent file", MAX_TENSOR_BYTES)
             self._folder = self._archive.namelist()[0].partition("/")[0]
             data = self._archive.read(f"{self._folder}/data.pkl")
         # The unpickler clears a table as long as any index that the file names.

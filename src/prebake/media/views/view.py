@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prebake.errors import Reject
-from prebake.media.clip import MAX_CLIP_BYTES, THREADS
+from prebake.media.clip import THREADS, check_row_size
 from prebake.media.payload import Payload
 from prebake.media.png import encode_png
 from prebake.media.resize import Pixels, size_of
@@ -20,10 +20,11 @@ from prebake.media.sizes import Size
 from prebake.media.views.cameras import Window, checked_intrinsics
 from prebake.media.views.capture import read_capture
 from prebake.media.views.depth import read_depths
+from prebake.media.views.files import read_whole
 from prebake.media.views.lyra import read_lyra
 from prebake.media.views.realestate import read_realestate
 from prebake.media.views.saved_tensor import MAX_TENSOR_BYTES, load_tensor
-from prebake.media.views.shots import Shots, read_whole
+from prebake.media.views.shots import Shots
 
 SAVED_STEP = 8  # of Cosmos's VAE, in time and in space, which made Lyra's latent files
 _MOST_CHANNELS = 256
@@ -60,7 +61,7 @@ def make_view(payload: Payload, viewing: Viewing) -> View:
     poses, shots = _read(payload, viewing)
     length = min(len(poses), viewing.max_frames or len(poses))
     length -= (length - 1) % viewing.frame_step
-    _check_size(length, viewing.size, "depth" in payload.companions)
+    check_row_size(length, viewing.size, 4 if "depth" in payload.companions else 3, "`width` and `height`")
     sizes, intrinsics = [], []
 
     def framed() -> Iterable[tuple[Window, Pixels]]:
@@ -124,12 +125,3 @@ def _saved_latents(payload: Payload, frames: int, size: Size) -> Latents:
     if not np.isfinite(halves).all():
         raise Reject("non_finite", "the latents are not finite in float16")
     return Latents(halves.tobytes(), halves.shape)
-
-
-def _check_size(frames: int, size: Size, has_depth: bool) -> None:
-    if frames * size.width * size.height * (4 if has_depth else 3) > MAX_CLIP_BYTES:
-        raise Reject(
-            "too_large",
-            f"{frames} frames of {size.width}×{size.height} are over {MAX_CLIP_BYTES >> 30} GB, the most in a row; "
-            "lower `max_frames`, `width` or `height`",
-        )

@@ -11,7 +11,6 @@ from prebake.errors import TerminalError
 from prebake.options import suggest
 from prebake.read.layout import Depths, Images, layout_of
 from prebake.read.lengths import read_lengths
-from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
 from prebake.read.rows import Rows
 from prebake.store.release import FeatureRecord
@@ -48,8 +47,7 @@ def choose_feature(pinned: Pinned, name: str | None) -> FeatureRecord:
 
 class Views:
     def __init__(self, pinned: Pinned, split: str, feature: FeatureRecord) -> None:
-        parts = pinned.parts(split)
-        self._parts = Parts(pinned.origin.on_disk(parts), parts)
+        self._parts = pinned.open(split, on_disk=True)
         self._sources = sorted((source.name for source in pinned.release.sources), key=len, reverse=True)
         layout = layout_of(pinned.release, self._parts.schema())
         self._layout = layout | {column.removeprefix(feature.prefix): layout[column] for column in feature.columns}

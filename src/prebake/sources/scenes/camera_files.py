@@ -13,8 +13,8 @@ from prebake.console import count, log
 from prebake.errors import Reject
 from prebake.media.kinds import suffix_of
 from prebake.media.video import VIDEO_SUFFIXES
-from prebake.media.views.cameras import MAX_CAMERA_BYTES
 from prebake.media.views.capture import DISTORTION, parse_capture
+from prebake.media.views.files import check_bytes
 from prebake.media.views.realestate import video_named_in
 from prebake.sources.finder import Finder
 from prebake.sources.rows import Row
@@ -139,8 +139,7 @@ def _notes(tree: Tree, names: list[str], topic: str, note: Callable[[bytes], Any
 
 
 def _read(tree: Tree, name: str) -> bytes:
-    if (path := tree.fetch_one(name)).stat().st_size > MAX_CAMERA_BYTES:
-        raise Reject("too_large", f"the camera file is over {MAX_CAMERA_BYTES >> 20} MB")
+    check_bytes((path := tree.fetch_one(name)).stat().st_size, "the camera file")
     return path.read_bytes()
 
 

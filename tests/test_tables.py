@@ -211,3 +211,8 @@ def test_a_speaker_in_the_second_column_is_not_taken_for_the_transcript(clips, s
 def test_segments_are_never_paired_with_the_whole_file(clips):
     with_table(clips, "id,file_name,start,end,text\n1,c.wav,0,0.02,one\n2,c.wav,0.02,0.04,two\n")
     assert "audio_filepath, offset and duration" in refusal(clips, {"path": "clips", "columns": {"id": "id"}})
+
+
+def test_a_name_pasted_with_a_no_break_space(project):
+    write_files(project.clips, {"a b.wav": 0, "metadata.csv": "a\xa0b.wav,one\n"})
+    assert Scan(project).texts == {"a b.wav": "one"}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from prebake.errors import TerminalError
 from prebake.media.kinds import is_media
 from prebake.sources.columns import plain_name
-from prebake.sources.rows import Untyped
+from prebake.sources.rows import Untyped, drained
 from prebake.sources.table_limits import MAX_COLUMNS, check_columns
 
 DELIMITERS = "\t|;,"
@@ -40,7 +40,7 @@ def read_delimited(text: str, where: str, names_file: NamesFile, header_words: s
     padded = _is_padded([header] if header else [cells for _, cells in lines[:HEAD_LINES]])
     ragged = len({len(cells) for _, cells in lines}) > 1
     rows = []
-    for number, cells in lines:
+    for number, cells in drained(lines):
         extra = cells[len(names) :]
         overflows = bool("".join(extra).strip())
         if len(names) == 2 and delimiter in ",;" and (overflows or (extra and ragged)) and names_file(cells[0]):

@@ -15,7 +15,7 @@ _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/")
 
 
 def _fold(name: str) -> str:
-    return printable(name).lower()
+    return printable(name).lower().replace("\xa0", " ")  # web pages give no-break spaces
 
 
 def _as_path(cell: str) -> str:
@@ -29,6 +29,10 @@ class Finder:
         self.media = tree.media_names
         self._kind = tree.media
         self.suffixes = set(map(suffix_of, self.media))
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {_fold(without_media_suffix(name)).rpartition("/")[2] for name in self.media}
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
@@ -51,7 +55,7 @@ class Finder:
         path = _as_path(cell)
         if self._kind.cannot_read(path):
             return False
-        return self._kind.holds(path) or path in self.names or _fold(posixpath.basename(path)) in self._by_ending
+        return self._kind.holds(path) or path in self.names or _fold(posixpath.basename(path)) in self._stems
 
     def is_mentioned_in(self, text: str) -> bool:
         return any(map(self.names_file, re.split(r'[\t\r\n|;,"]', text)))
@@ -59,6 +63,8 @@ class Finder:
     def resolve(self, cells: list[str], table: str) -> list[tuple[str, Reject | None]]:
         """For each cell, its file; or the name that the file would have, and why there is none."""
         base = posixpath.dirname(table)
+        if not base and self.names.issuperset(cells):
+            return [(cell, None) for cell in cells]
         paths = list(map(_as_path, cells))
         exact = set() if base else self.names.intersection(cells)
         beside = self._beside([path for cell, path in zip(cells, paths, strict=True) if cell not in exact], table)

@@ -11,7 +11,7 @@ from prebake.media.kinds import AUDIO, Media
 from prebake.media.payload import Span
 from prebake.sources.columns import Columns, Roles, ambiguous, choose_media, find_column, plain_name
 from prebake.sources.finder import Finder
-from prebake.sources.rows import Layout, Row, Untyped
+from prebake.sources.rows import Layout, Row, Untyped, drained
 from prebake.sources.splits import USUAL_SPLITS
 from prebake.sources.tables import Table, read_metadata
 from prebake.sources.tree import Tree
@@ -80,7 +80,8 @@ def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, colum
         _refuse_segments(table, cells, tree.describe(name), tree.media)
     table_split, split_column = tree.split_of_table(name), find_column("split", names) or "split"
     rows = []
-    for (place, values), cell, (file, reject) in zip(table.records, cells, finder.resolve(cells, name), strict=True):
+    records, found = drained(table.records), drained(finder.resolve(cells, name))
+    for (place, values), cell, (file, reject) in zip(records, cells, found, strict=True):
         values = {column: value if column == roles.text else _tidy(value) for column, value in values.items()}
         key, metadata = roles.apply(values, place)
         metadata.pop(media, None)

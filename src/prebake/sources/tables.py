@@ -15,6 +15,7 @@ from prebake.errors import TerminalError
 from prebake.media.kinds import suffix_of
 from prebake.sources.columns import Columns
 from prebake.sources.delimited import NamesFile, read_delimited
+from prebake.sources.rows import drained
 from prebake.sources.table_limits import (
     MAX_NESTING,
     Keys,
@@ -27,6 +28,7 @@ from prebake.sources.table_limits import (
 )
 from prebake.sources.tree import Tree
 from prebake.store.formats import is_damage
+from prebake.store.pandas_import import bring_pandas_if_needed
 from prebake.text import decode_text, unfenced
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".psv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"})
@@ -62,7 +64,7 @@ def read_metadata(tree: Tree, name: str, names_file: NamesFile, columns: Columns
     if suffix_of(name) in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith('{"'):
         return Table(list(_json_records(text, where)))
     lines, ljspeech = read_delimited(text, where, names_file, columns.header_words)
-    return Table([(f"{where}, line {number}", dict(values)) for number, values in lines], ljspeech)
+    return Table([(f"{where}, line {number}", values) for number, values in drained(lines)], ljspeech)
 
 
 @contextmanager
@@ -70,6 +72,7 @@ def open_parquet(path: Path, where: str) -> Iterator[pq.ParquetFile]:
     try:
         with path.open("rb") as stream, pq.ParquetFile(stream, page_checksum_verification=True) as file:
             check_parquet(file.metadata, where)
+            bring_pandas_if_needed(file.schema_arrow)
             yield file
     except (OSError, pa.ArrowException, UnicodeDecodeError, OverflowError) as error:
         if isinstance(error, OSError | MemoryError) and not is_damage(error):

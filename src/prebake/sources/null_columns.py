@@ -1,0 +1,35 @@
+"""Whether a Parquet column holds anything, without reading media.
+
+The footer's statistics would tell, but pyarrow aborts the process if asked for those of a damaged file.
+"""
+
+import io
+from collections.abc import Collection
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+_MOST_NULL_BYTES = 64 << 10  # a row group of millions of nulls takes less
+
+
+class _NotAllNull(Exception):
+    pass
+
+
+class _Sparing(io.FileIO):
+    """pyarrow asks for a row group's column in one read, so the size of that read is the answer."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > _MOST_NULL_BYTES:
+            raise _NotAllNull
+        return super().read(size)
+
+
+def holds_values(path: Path, metadata: pq.FileMetaData, leaves: Collection[str]) -> bool:
+    """`leaves` are columns, or fields of them as in `audio.bytes`."""
+    with _Sparing(path) as stream, pq.ParquetFile(stream, metadata=metadata, pre_buffer=False) as file:
+        groups = (file.read_row_group(group, leaves, use_threads=False) for group in range(file.num_row_groups))
+        try:
+            return any(column.null_count < len(column) for group in groups for column in group.flatten().columns)
+        except _NotAllNull:
+            return True

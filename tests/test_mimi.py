@@ -12,7 +12,9 @@ from safetensors.torch import load_file, save_file
 from transformers import MimiConfig, MimiModel
 
 from prebake.features.codecs import encoder
-from support.project import write_clip
+from prebake.features.tuning import TUNING, layers, onednn
+from support.cores import two_cores
+from support.project import invoke, write_clip
 from support.speech import DEMO_CLIPS, agreement, read_at, tokens_of, write_cuts
 
 MIMI = "kyutai/mimi"
@@ -31,6 +33,12 @@ def library_tokens(model, path):
 
 def use(project, model=MIMI, **options):
     return project.configure(features=[{"kind": "codec_tokens", "model": model, **options}])
+
+
+def messages_of_a_run(project):
+    result = invoke("run", project.recipe)
+    assert result.exit_code == 0, result.stderr
+    return result.stderr
 
 
 def baked_tokens(project):
@@ -60,7 +68,7 @@ def small_mimi(folder, **settings):
 def test_tokens_equal_the_library_s(project, library, device, batch_seconds):
     paths = write_cuts(project.clips, RATE, [HOP, HOP + 1, 2 * HOP - 1, 2 * HOP, 5 * HOP + 961, 9 * HOP + 7])
     paths += [shutil.copy(clip, project.clips / f"demo-{clip.name}") for clip in DEMO_CLIPS[:5]]  # at five rates
-    use(project.configure(device=device), batch_seconds=batch_seconds).run()
+    assert "self-check" not in messages_of_a_run(use(project.configure(device=device), batch_seconds=batch_seconds))
     ours, theirs = baked_tokens(project), [library_tokens(library, path) for path in paths]
 
     assert [tokens.shape for tokens in ours[:4]] == [(32, 1), (32, 2), (32, 2), (32, 2)]
@@ -78,14 +86,55 @@ def test_real_speech_in_a_batch(project, library, shared_data):
     assert agreement(baked_tokens(project), [library_tokens(library, path)[:8] for path in paths]) >= 0.999
 
 
-def test_a_long_clip_in_tiles_gives_the_same_tokens(project, monkeypatch):
+@pytest.mark.parametrize(
+    ("device", "batch_seconds"), [("cpu", 0), ("cpu", 20), pytest.param("cuda", 200, marks=pytest.mark.gpu)]
+)
+def test_a_long_clip_in_tiles_gives_the_same_tokens(project, monkeypatch, device, batch_seconds):
     monkeypatch.setattr(encoder, "TILE_FRAMES", 20)
     model = small_mimi(project.root / "small")
     [path] = write_cuts(project.clips, RATE, [130 * HOP + 77])
-    use(project, "small").run()
+    use(project.configure(device=device), "small", batch_seconds=batch_seconds).run()
     theirs = library_tokens(model, path)
     assert len(np.unique(theirs[0])) > 10
     assert agreement(baked_tokens(project), [theirs]) >= 0.999
+
+
+@pytest.mark.parametrize(
+    ("cause", "message"),
+    [
+        ("a wrong layer", "self-check of the tuned layers failed (the output is off by"),
+        ("another CPU", "need an x86 CPU with AVX2"),
+        ("the switch", "Computing on the CPU\ncodec_tokens"),
+    ],
+)
+def test_the_library_s_own_layers_take_over(project, monkeypatch, cause, message):
+    monkeypatch.setattr(layers, "_elu", torch.relu)
+    monkeypatch.setattr(onednn, "suits_this_cpu", lambda: cause != "another CPU")
+    monkeypatch.setenv(TUNING, "off" if cause == "the switch" else "")
+    model = small_mimi(project.root / "small")
+    [path] = write_cuts(project.clips, RATE, [12 * HOP + 5])
+    assert message in messages_of_a_run(use(project, "small"))
+    assert agreement(baked_tokens(project), [library_tokens(model, path)]) == 1
+
+
+def test_clips_side_by_side_keep_their_own_tokens(project):
+    model = small_mimi(project.root / "small")
+    paths = write_cuts(project.clips, RATE, [frames * HOP + 3 for frames in range(2, 14, 2)])
+    with two_cores():
+        use(project, "small").run()
+    assert agreement(baked_tokens(project), [library_tokens(model, path) for path in paths]) >= 0.999
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_each_precision_has_a_cache_of_its_own(project, device):
+    small_mimi(project.root / "small")
+    write_cuts(project.clips, RATE, [40 * HOP])
+    use(project.configure(device=device), "small").run()
+    exact = baked_tokens(project)
+    assert use(project, "small", precision="float32").run()["computed"] == 0
+    assert use(project, "small", precision="tf32").run()["computed"] == 1
+    assert use(project, "small", precision="bfloat16").run()["computed"] == 1
+    assert 0.5 < agreement(baked_tokens(project), exact) < 1
 
 
 def test_a_variant_that_cannot_be_batched_exactly_goes_one_clip_at_a_time(project):

@@ -29,15 +29,15 @@ class Loudness(Feature):
         return Spec(family="base", modules=(), columns=columns, settings={"gain": self.gain})
 
     def load(self, model, device):
-        return LoudnessEncoder(self)
+        return LoudnessEncoder(self, "cuda" if device == "cuda" else "cpu")
 
 
 class LoudnessEncoder:
     batch_seconds = 0.0
     prepare = staticmethod(decode_audio)
 
-    def __init__(self, options):
-        self.options = options
+    def __init__(self, options, device):
+        self.options, self.device = options, device
         self.batches = 0
 
     def encode(self, batch):

@@ -1,9 +1,11 @@
 """Keeps a model fed: decoding runs ahead of it, and batches hold clips of like length."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from prebake.console import log
@@ -56,12 +58,35 @@ def decode_ahead(
         pool.shutdown(cancel_futures=True)
 
 
+def in_background(results: Iterator[Result]) -> Iterator[Result]:
+    """Keeps a GPU at work while the caller stores what it gave."""
+    ready: SimpleQueue[Result | None] = SimpleQueue()
+    abandoned = threading.Event()
+
+    def compute() -> None:
+        try:
+            while not abandoned.is_set() and (result := next(results, None)) is not None:
+                ready.put(result)
+        finally:
+            ready.put(None)
+
+    with ThreadPoolExecutor(1, "device") as pool:
+        job = pool.submit(compute)
+        try:
+            while (result := ready.get()) is not None:
+                yield result
+        finally:
+            abandoned.set()
+        job.result()
+
+
 class Batcher:
     """Encodes under a budget of padded seconds, which it lowers for good when memory runs out."""
 
     def __init__(self, encoder: Encoder[Any], budget: Seconds) -> None:
         self.encoder = encoder
         self.budget = budget
+        self.device = str(getattr(encoder, "device", "cpu"))
         self._lanes: Lanes | None = getattr(encoder, "lanes", None)
 
     @property

@@ -14,7 +14,7 @@ from prebake.media.kinds import AUDIO
 from prebake.media.payload import Payload
 from prebake.recipe import Recipe
 from prebake.sources.location import Location, PayloadReader
-from prebake.stages.batches import Batcher, decode_ahead
+from prebake.stages.batches import Batcher, decode_ahead, in_background
 from prebake.stages.frozen import open_run
 from prebake.stages.previews import render_previews
 from prebake.stages.shards import without
@@ -117,7 +117,7 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
             writer.commit()  # what was computed before a failure or a Ctrl-C is still good
         if rejects:
             _check_mounted(recipe)
-        timing = watch.read(str(getattr(encoder, "device", "cpu")), start_up if shard is shards[0] else 0.0)
+        timing = watch.read(batcher.device, start_up if shard is shards[0] else 0.0)
         log.info("%s: %s", title, describe(timing))
         ShardResult(computed=encoded, rejects=rejects, timing=timing).write(run.shard_result_file(shard.number))
         render_previews(run, recipe, shard, encoder)
@@ -164,7 +164,8 @@ def _compute_shard(
                 refuse(task, decoded)
                 advance(work(task))
         window.clear()  # or it would be held while two more are decoded
-        for results in watch.busy(batcher.encode([(task.id, decoded) for task, decoded in inputs])):
+        batches = watch.busy(batcher.encode([(task.id, decoded) for task, decoded in inputs]))
+        for results in batches if batcher.device == "cpu" else in_background(batches):
             watch.add_batch([inputs[position][1].seconds for position, _ in results])
             for position, result in results:
                 task, decoded = inputs[position]

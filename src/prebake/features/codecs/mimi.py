@@ -16,7 +16,7 @@ from prebake.features.tuning.layers import NearestCode, speed_up_layers
 from prebake.features.tuning.patches import Patches
 from prebake.features.tuning.tiles import Reach, in_tiles, span_of
 
-CACHED_SAMPLES = 10_240  # the first layers' tensors for so many stay in the CPU's cache
+CACHED_SAMPLES = 15_360  # the first layers' tensors for so many stay in the CPU's cache
 ATTENTION_STEPS = 250
 
 

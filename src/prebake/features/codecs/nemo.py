@@ -21,7 +21,8 @@ from prebake.features.tuning.layers import speed_up_layers
 from prebake.features.tuning.patches import Patches
 from prebake.features.tuning.tiles import Reach, in_tiles, span_of
 
-CACHED_STEPS = 4096  # a residual layer's tensors for so many stay in the CPU's cache
+# A residual layer's tensors for so many steps stay in the CPU's cache.
+CACHED_STEPS, CACHED_NARROW_STEPS, NARROW_CHANNELS = 4096, 16_384, 32
 
 # Training aids, some of which fetch other models as they are built.
 _FOR_ENCODING = {"use_scl_loss": False, "use_slm_loss": False, "discriminator": None}
@@ -73,7 +74,8 @@ class NemoCodec:
             return layer.activation(layer.conv(inputs))  # a lone clip has no filler to mask
 
         def tiled(forward: Any, reach: Reach, inputs: torch.Tensor, input_len: torch.Tensor) -> torch.Tensor:
-            return in_tiles(lambda x: forward(inputs=x, input_len=input_len), inputs, reach, CACHED_STEPS)
+            steps = CACHED_NARROW_STEPS if inputs.shape[1] <= NARROW_CHANNELS else CACHED_STEPS
+            return in_tiles(lambda x: forward(inputs=x, input_len=input_len), inputs, reach, steps)
 
         speed_up_layers(patches, self._encoder)
         for layer in self._encoder.modules():

@@ -23,8 +23,8 @@ class Convolution:
         # A stride of s is no stride over rows of s steps each, with 1/s of the taps.
         rows, odd_taps = divmod(taps, self._stride)
         folds = layer.groups == 1 and (self._stride == 1 or dilation == 1)
-        if inputs == layer.groups == dilation == 1:
-            self._kernel, self._block, self._run = kernel[:, 0].contiguous(), 1, self._over_samples
+        if layer.groups == dilation == 1 and (inputs == 1 or (taps == 1 and not onednn.outruns_blas())):
+            self._kernel, self._block, self._run = kernel.reshape(-1, outputs).contiguous(), 1, self._one_product
         elif folds and not odd_taps and _transform_pays(rows, inputs * self._stride, outputs):
             self._transform = toom_cook.ToomCook(kernel.reshape(rows, -1, outputs), dilation)
             self._block, self._run = self._transform.block, self._transformed
@@ -46,8 +46,8 @@ class Convolution:
         clip = _pad(clip, left, right, mode, (computed - 1) * self._stride + self._span)
         return self._run(clip, computed)[None, :steps].mT
 
-    def _over_samples(self, x: torch.Tensor, steps: int) -> torch.Tensor:
-        return torch.addmm(self._bias, x[:, 0].unfold(0, self._span, self._stride), self._kernel)
+    def _one_product(self, x: torch.Tensor, steps: int) -> torch.Tensor:
+        return torch.addmm(self._bias, x.unfold(0, self._span, self._stride).flatten(1), self._kernel)
 
     def _transformed(self, x: torch.Tensor, steps: int) -> torch.Tensor:
         return self._transform(x.view(-1, self._stride * x.shape[1]), steps // self._block).add_(self._bias)

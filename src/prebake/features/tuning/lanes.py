@@ -31,7 +31,7 @@ class CoreLanes:
         try:
             yield from pool.map(function, items)
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)  # a stopped shard commits first
             torch.set_num_threads(self._cores)
 
     def _take_cores(self) -> None:

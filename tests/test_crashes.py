@@ -1,7 +1,6 @@
 """A stage can be killed, fail or be repeated, and the rows come out the same."""
 
 import errno
-import json
 import shutil
 import signal
 import subprocess
@@ -13,24 +12,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from prebake.sources.location import PayloadReader
-from prebake.store import atomic
 from prebake_stand_in import Loudness
-from support.project import Project, invoke, wait_for
-
-
-def segments(project):
-    return sorted(project.workspace.glob("cache/*/rows-*.parquet"))
+from support.faults import segments, undisturbed_rows
+from support.project import invoke, wait_for
 
 
 def committed(project):
     return sum(pq.read_metadata(path).num_rows for path in segments(project))
-
-
-def undisturbed_rows(project, tmp_path):
-    calm = Project(tmp_path / "calm")
-    shutil.copytree(project.clips, calm.clips)
-    calm.run()
-    return calm.rows()
 
 
 def is_alive(pid):
@@ -40,7 +28,7 @@ def is_alive(pid):
         return False
 
 
-def test_after_kill_9_in_mid_shard_the_retry_computes_only_the_rest(project, tmp_path):
+def test_after_kill_9_in_mid_shard_the_retry_computes_only_the_rest(project):
     project.add_clips(12)
     hold, journal = project.root / "hold", project.root / "journal"
     hold.touch()
@@ -54,12 +42,12 @@ def test_after_kill_9_in_mid_shard_the_retry_computes_only_the_rest(project, tmp
     assert "Shard 0 has not finished" in invoke("merge", run).stderr
 
     hold.unlink()
-    assert project.stage("precompute", run, "--shard=0") == {"computed": 12 - done}
+    assert project.stage("precompute", run, "--shard=0")["computed"] == 12 - done
     encoded = [length for line in journal.read_text().splitlines() for length in line.split()[1:]]
     assert len(encoded) == len(set(encoded)) == 12
     project.stage("merge", run)
     assert project.stage("publish", run)["computed"] == 12
-    assert project.rows() == undisturbed_rows(project, tmp_path)
+    assert project.rows() == undisturbed_rows(project)
 
 
 @pytest.fixture
@@ -94,39 +82,6 @@ def test_a_worker_python_does_not_outlive_a_killed_run(project, held, monkeypatc
     wait_for(lambda: not is_alive(worker), seconds=20)
 
 
-def test_a_disk_that_fills_at_any_write_leaves_a_whole_release_and_a_rerun_finishes(project, tmp_path, monkeypatch):
-    project.add_clips(3)
-    project.run()
-    old = project.rows()
-    project.add_clips(2, start=3)
-    new = undisturbed_rows(project, tmp_path)
-    replacing, failures = atomic._replacing, 0
-
-    while True:
-        trial = Project(tmp_path / f"trial{failures}")
-        shutil.copytree(project.root, trial.root, symlinks=True, dirs_exist_ok=True)
-        room = iter(range(failures))
-
-        def while_there_is_room(path, room=room):
-            if next(room, None) is None:
-                raise OSError(errno.ENOSPC, "No space left on device", str(path))
-            return replacing(path)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(atomic, "_replacing", while_there_is_room)
-            result = invoke("run", trial.recipe)
-        if result.exit_code == 0:
-            break
-        failures += 1
-        assert result.exit_code == 75
-        assert "No space left on device" in result.stderr
-        assert invoke("verify", trial.latest).exit_code == 0
-        assert trial.rows() in (old, new)
-        trial.run()
-        assert trial.rows() == new
-    assert failures > 10
-
-
 def test_an_io_error_fails_the_shard_and_rejects_nothing(project, monkeypatch):
     def unplugged(*_):
         raise OSError(errno.EIO, "Input/output error")
@@ -136,16 +91,6 @@ def test_an_io_error_fails_the_shard_and_rejects_nothing(project, monkeypatch):
         patch.setattr(PayloadReader, "read", unplugged)
         assert invoke("run", project.recipe).exit_code == 75
     assert project.run()["rows"] == 2
-
-
-def test_a_source_that_is_not_mounted_fails_the_shard(project):
-    project.add_clips(2)
-    run = project.stage("download", project.recipe)["run"]
-    project.clips.rename(project.root / "away")
-    project.clips.mkdir()
-    result = invoke("precompute", run)
-    assert result.exit_code == 75
-    assert "Mount it" in json.loads(result.stdout)["error"]
 
 
 def test_a_worker_with_other_code_is_caught(project, monkeypatch):
@@ -166,12 +111,12 @@ def test_stages_can_be_repeated_and_ignore_later_edits_to_the_recipe(project):
     assert [project.stage("publish", run)["changed"] for _ in range(2)] == [True, False]
 
 
-def test_two_runs_at_once_publish_one_whole_release(project, tmp_path):
+def test_two_runs_at_once_publish_one_whole_release(project):
     project.configure(features=[{"kind": "loudness", "pause": 0.05}], checkpoint_seconds=0).add_clips(10)
     processes = [project.start(), project.start()]
     assert [process.wait() for process in processes] == [0, 0]
     assert invoke("verify", project.latest).exit_code == 0
-    assert project.rows() == undisturbed_rows(project, tmp_path)
+    assert project.rows() == undisturbed_rows(project)
 
 
 def test_a_cut_off_segment_is_computed_again(project):

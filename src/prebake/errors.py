@@ -10,6 +10,10 @@ class TerminalError(Exception):
     """The recipe or the data needs a person. The message names the file, the cause and the next step."""
 
 
+class CacheLost(TerminalError):
+    """Rows that a run counted on are damaged or gone. No retry of its merge helps; a new run computes them again."""
+
+
 class TransientError(Exception):
     """The same command may work later."""
 

@@ -3,11 +3,15 @@
 import errno
 import fcntl
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+# The names of what a killed process leaves behind, and of what was set aside.
+LEFTOVER = re.compile(r"\..*\.[0-9a-f]{12}\.(?P<kind>tmp|damaged|removed)", re.DOTALL)
 
 
 def write_bytes(path: Path, data: bytes | memoryview) -> None:
@@ -64,13 +68,27 @@ def set_aside(path: Path) -> None:
     path.rename(_draft_of(path).with_suffix(".damaged"))
 
 
+def remove(path: Path) -> None:
+    """A folder leaves its name in one step, so that nobody finds half of it there."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    hidden = path.rename(_draft_of(path).with_suffix(".removed"))
+    _sync(path.parent)
+    shutil.rmtree(hidden)
+
+
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold an exclusive lock, which the system frees if the process dies."""
+def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
+    """Hold a lock, which the system frees if the process dies. Yield False if it is taken and `wait` is off."""
     make_folder(path.parent)
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+    with path.open("a+") as file:
+        try:
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            held = True
+        except BlockingIOError:
+            held = False
+        yield held
 
 
 def make_folder(folder: Path) -> None:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from prebake.console import log
 from prebake.errors import TerminalError
 from prebake.store import atomic
 from prebake.store.cache import Cache
@@ -47,6 +49,9 @@ class Workspace:
     def cache(self, fingerprint: Digest) -> Cache:
         return Cache(self.root / "cache" / fingerprint)
 
+    def caches(self) -> list[Cache]:
+        return [Cache(folder) for folder in sorted(self.root.glob("cache/[!.]*/"))]
+
     def model_folder(self, repo: str, revision: str) -> Path:
         return self.root / "models" / repo.replace("/", "--") / revision
 
@@ -62,6 +67,26 @@ class Workspace:
 
     def lock_file(self, recipe: str, purpose: str) -> Path:
         return self.root / "runs" / recipe / f".{purpose}.lock"
+
+    @contextmanager
+    def planning(self) -> Iterator[None]:
+        """Keep gc off the cache, models and media: until its plan is written, nothing says what a run counts on."""
+        with atomic.locked(self._planning_lock, shared=True, wait=False) as free:
+            if not free:
+                log.info("Waiting for `prebake gc` to finish in %s", self.root)
+            with atomic.locked(self._planning_lock, shared=True):
+                yield
+
+    def no_planning(self) -> AbstractContextManager[bool]:
+        """Make new runs wait. Yield False if one is being planned now."""
+        return atomic.locked(self._planning_lock, wait=False)
+
+    @property
+    def _planning_lock(self) -> Path:
+        return self.root / "runs" / ".planning.lock"
+
+    def recipes(self) -> list[str]:
+        return sorted(path.name for path in self.root.glob("runs/[!.]*/"))
 
     def runs(self, recipe: str) -> Iterator[Run]:
         """Newest first."""

@@ -1,0 +1,56 @@
+"""The maintenance DAG: `prebake gc` on the recipes' workspace, once a week."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import DAG, Context, CronTriggerTimetable, Param
+from airflow.sdk.exceptions import AirflowSkipException
+
+from prebake.stages.gc.releases import folder_destinations
+from prebake.stages.gc.sweep import Policy
+from prebake.store.workspace import WORKSPACE_FILE, Workspace, workspace_for
+from prebake_airflow.dag import RETRIES
+from prebake_airflow.job import Job
+from prebake_airflow.stage import StageOperator
+
+_FIELDS: dict[str, dict[str, Any]] = {
+    "keep": {"type": "integer", "minimum": 1, "description": "How many of each recipe's newest releases stay."},
+    "grace_days": {"type": "number", "minimum": 0, "description": "Whatever was in use this recently stays."},
+    "prune_cache": {"type": "boolean", "description": "Also remove computed rows that no kept run needs."},
+    "abandoned": {"type": "boolean", "description": "Also remove unfinished runs that a later run has overtaken."},
+    "dry_run": {"type": "boolean", "description": "Say in the log what would go, and remove nothing."},
+}
+
+
+class GcOperator(StageOperator):
+    def job(self, context: Context) -> Job:
+        workspace = Workspace(workspace_for(self.recipe_path(context)))
+        if not (workspace.root / WORKSPACE_FILE).exists():
+            raise AirflowSkipException(f"No recipe has run in {workspace.root} yet.")
+        chosen = {f"--{name.replace('_', '-')}": context["params"][name] for name in _FIELDS}
+        flags = [flag if value is True else f"{flag}={value}" for flag, value in chosen.items() if value is not False]
+        folders = [each.path for recipe in workspace.recipes() for each in folder_destinations(workspace, recipe)]
+        return Job(["gc", f"--workspace={workspace.root}", "--json", *flags], workspace.root, writes=folders)
+
+
+def build_maintenance_dag(default_folder: Path, schedule: str = "0 5 * * 0", **policy: Any) -> DAG:
+    """`policy` sets the form's defaults, which scheduled runs use: `keep=5`, say."""
+    recipes = Path(os.path.abspath(os.environ.get("PREBAKE_RECIPES") or default_folder))
+    with DAG(
+        "prebake-gc",  # no recipe's DAG can have this name
+        description="Removes old releases and runs, and what only they needed",
+        schedule=CronTriggerTimetable(schedule, timezone="UTC"),
+        catchup=False,
+        max_active_runs=1,
+        is_paused_upon_creation=True,
+        params={
+            name: Param(default, title=name.replace("_", " ").capitalize(), **_FIELDS[name])
+            for name, default in asdict(Policy(**policy)).items()
+        },
+        tags={"prebake"},
+    ) as dag:
+        # Only the folder of this file counts: the workspace is beside the recipes, unless a variable names it.
+        GcOperator(task_id="gc", recipe_file=str(recipes / "all"), **RETRIES)
+    return dag

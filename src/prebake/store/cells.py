@@ -1,0 +1,43 @@
+"""Turns the values that an encoder returns into Arrow columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+from prebake.store.media_columns import IMAGES
+
+Cell = pa.Array | NDArray[Any]
+
+
+def cell_of(value: Any, kind: pa.DataType) -> pa.Array:
+    """An array of one value."""
+    if isinstance(value, pa.Array):
+        return value
+    return _lists(value, [0, len(value)], kind) if _is_list(value, kind) else pa.array([value], kind)
+
+
+def hold(value: Any, kind: pa.DataType) -> Cell:
+    """A list waits as NumPy: an Arrow array for each cell would cost more than a short clip's tokens do."""
+    return np.ascontiguousarray(value) if _is_list(value, kind) else cell_of(value, kind)
+
+
+def column_of(cells: Sequence[Cell], kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    if all(isinstance(cell, np.ndarray) for cell in cells):
+        return _lists(np.concatenate(cells), np.cumsum([0, *map(len, cells)]), kind)
+    arrays = [cell_of(cell, kind) for cell in cells]
+    return pa.chunked_array(arrays) if kind == IMAGES else pa.concat_arrays(arrays)  # images are too large to copy
+
+
+def _is_list(value: Any, kind: pa.DataType) -> bool:
+    return isinstance(value, np.ndarray) and isinstance(kind, pa.ListType)
+
+
+def _lists(values: NDArray[Any], offsets: ArrayLike, kind: pa.DataType) -> pa.Array:
+    """[T] and [T, D] arrays become lists with no loop in Python."""
+    items = pa.array(values.reshape(-1))
+    if values.ndim == 2:
+        items = pa.FixedSizeListArray.from_arrays(items, values.shape[1])
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), items).cast(kind)

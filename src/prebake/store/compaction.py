@@ -1,0 +1,103 @@
+"""Joins a cache's small segments, and rewrites segments without the rows that nothing needs."""
+
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.console import log
+from prebake.errors import TerminalError, TransientError
+from prebake.store import atomic
+from prebake.store.cache import Cache, Kind, successor, write_rejects, write_rows
+from prebake.store.formats import cut_by_size
+from prebake.store.run import Run
+from prebake.store.workspace import Workspace
+
+MAX_SMALL_SEGMENTS = 16
+SMALL_BYTES = 16 << 20  # on disk
+JOINED_BYTES = 64 << 20  # before compression; one such segment is held at a time
+RESUMED_WITHIN_SECONDS = 7 * 86_400
+_KEY_BYTES = 100
+_FULL, _JOINED = "full", "joined"  # in place of a writer's name. A full one may compress to a small file
+
+
+def compact_after(run: Run) -> None:
+    """What keeps the number of segments bounded with no gc. The run does not depend on it."""
+    workspace = Workspace.of(run)
+    for fingerprint in {feature.record.fingerprint for feature in run.plan.features}:
+        try:
+            compact(workspace, workspace.cache(fingerprint), above=MAX_SMALL_SEGMENTS)
+        except (OSError, TerminalError, TransientError) as error:
+            log.warning("The cache's small segments were left as they are: %s", error)
+
+
+def compact(workspace: Workspace, cache: Cache, above: int = 1, dry_run: bool = False) -> int:
+    """Join the small segments of each kind, if there are more than `above`. Return how many were joined."""
+
+    def small(kind: Kind) -> list[Path]:
+        found = [path for path in cache.segments(kind) if not path.stem.endswith(_FULL) and _is_small(path)]
+        found = settled(workspace, found) if len(found) > above else []
+        return found if len(found) > above else []
+
+    if not cache.folder.is_dir():
+        return 0
+    with rewriting(cache, wait=False) as free:
+        rows, rejects = (small("rows"), small("rejects")) if free else ([], [])
+        if rows and not dry_run:
+            rewrite(cache, rows, winners(cache.index()))
+        if rejects and not dry_run:
+            if found := cache.rejects():
+                write_rejects(successor(rejects[-1], _JOINED), found)
+            cache.remove(rejects)
+    return len(rows) + len(rejects)
+
+
+def rewriting(cache: Cache, wait: bool = True) -> AbstractContextManager[bool]:
+    """Two at once could each drop a duplicate because the other has a copy."""
+    return atomic.locked(cache.folder / ".rewrite.lock", wait=wait)
+
+
+def rewrite(cache: Cache, segments: Sequence[Path], entries: pa.Table) -> None:
+    """Replace `segments` with new ones that hold only `entries`, which must be winners, since they grow older."""
+    owners = pc.index_in(entries["segment"], pa.array([path.name for path in segments], pa.string()))
+    entries, owners = entries.filter(pc.is_valid(owners)), owners.drop_null().to_numpy()
+    sizes = np.bincount(owners, entries["_bytes"].to_numpy() + _KEY_BYTES, len(segments))
+    for batch in cut_by_size(sizes.tolist(), JOINED_BYTES):
+        if len(moved := entries.filter((batch.start <= owners) & (owners < batch.stop))):
+            writer = _FULL if sizes[batch].sum() >= JOINED_BYTES / 2 else _JOINED
+            write_rows(successor(segments[batch.start], writer), cache.read(moved))
+        cache.remove(segments[batch])
+
+
+def winners(index: pa.Table) -> pa.Table:
+    digests = index["_digest"].combine_chunks()
+    return index.filter(pc.index_in(digests, digests).to_numpy() == np.arange(len(index)))
+
+
+def settled(workspace: Workspace, segments: Sequence[Path]) -> list[Path]:
+    """Without those of a run that may still go on, whose retries and merge know them by name."""
+    stamps = set()
+    for run in (run for recipe in workspace.recipes() for run in workspace.runs(recipe)):
+        with suppress(TerminalError, FileNotFoundError):  # a run with no plan has written none
+            if not run.merged_file.exists() and idle_seconds(run) < RESUMED_WITHIN_SECONDS:
+                stamps.add(run.plan.stamp)
+    return [path for path in segments if stamps.isdisjoint(path.stem.split("-"))]
+
+
+def idle_seconds(run: Run) -> float:
+    """Since a stage last wrote to its folder."""
+    times = []
+    for folder in (run.folder, run.shard_file(0).parent):
+        with suppress(FileNotFoundError):
+            times.append(folder.stat().st_mtime)
+    return time.time() - max(times, default=time.time())
+
+
+def _is_small(path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return path.stat().st_size < SMALL_BYTES
+    return False

@@ -9,6 +9,7 @@ from prebake.cli import reading, recipes, releases, reports, stages, ui, upkeep
 from prebake.console import show_messages
 from prebake.stages.pipeline import run_recipe
 from prebake.stages.worker import exit_with_parent
+from prebake.store.pandas_import import put_off_pandas
 
 app = typer.Typer(
     help="Turn media datasets into training-ready features, once.",
@@ -33,4 +34,5 @@ def main() -> None:
     # Unwind on SIGTERM, so that a stopped stage commits what it has and never exits 0.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     exit_with_parent()
+    put_off_pandas()
     app(prog_name="prebake")

@@ -108,7 +108,7 @@ def test_a_file_that_could_not_be_opened_is_tried_again(project, scans, monkeypa
 
 def test_pandas_is_imported_only_for_nanoseconds():
     script = """
-import sys, pyarrow as pa
+import sys, pyarrow as pa, prebake.cli
 from prebake.store.pandas_import import bring_pandas_if_needed, put_off_pandas
 put_off_pandas()
 for unit in ("us", "ns"):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -20,6 +21,15 @@ class Untyped(str):
     """Text from a format with no types, such as CSV. Its column becomes numbers if all of it reads as such."""
 
     __slots__ = ()
+
+    def __new__(cls, text: str) -> "Untyped":
+        return _shared(text)
+
+
+@lru_cache(4096)
+def _shared(text: str) -> Untyped:
+    """One object for a value that many rows repeat, such as a speaker."""
+    return str.__new__(Untyped, text)
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,6 +32,8 @@ def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin
     selection = _Selection(source, tree.describe(), layout.skipped)
     rows = list(islice(layout.settle(selection.distinct(selection.kept(layout.rows))), limit))
     selection.check(rows)
+    for row in rows:
+        row.place = ""  # no message needs it now, and hashing needs the memory
     files = list(dict.fromkeys(name for row in rows if row.content is None for name in row.files))
     hashed = dict(zip(files, tree.inspect(files), strict=True))
     if any(row.span for row in rows):  # a file's spans go together, so that precompute reads it once

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+import pyarrow as pa
+
 from prebake.errors import Reject, TerminalError
 from prebake.media.kinds import Media
 from prebake.sources.location import Location
@@ -89,6 +91,7 @@ class Tree(ABC):
     def _inspect(self, paths: list[str]) -> list[Content | Reject]:
         memory = self.workspace.digest_memory(Path(self.root))
         facts = inspect_files(paths, memory, self.media.measure, stamp_by=self.stamp) if paths else {}
+        pa.default_memory_pool().release_unused()  # or what the digests' tables took would lie idle beside the samples
         return [
             found if isinstance(found := facts[path], Reject) else Content(Location(path), *found) for path in paths
         ]

@@ -17,13 +17,14 @@ from prebake.stages.accounts import Accounts
 from prebake.stages.kept_media import Clip, kept_columns, read_clips, with_clips
 from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of_file, digest_of_values
-from prebake.store.formats import open_table, unless_lost, write_table
+from prebake.store.formats import cut_by_size, open_table, unless_lost, write_table
 from prebake.store.media_columns import IMAGES, marked
 from prebake.store.release import Part, is_present, read_release
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 
 PART_BYTES = 256 << 20  # before compression; merge holds one part at a time
+GATHERED_BYTES = 32 << 20  # at a time, because putting rows in order copies them twice
 MAX_SMALL_PARTS = 32
 
 Positions = NDArray[np.intp]
@@ -101,7 +102,7 @@ def _cut(rows: Positions, sizes: NDArray[np.int64], clips: Iterator[Clip] | None
 
 def _write_part(run: Run, accounts: Accounts, folder: Path, split: str, piece: Piece, media: Media) -> Part:
     rows = np.array(piece.rows)
-    table = _gather(run, accounts, rows)
+    table = pa.concat_tables(_gather(run, accounts, rows[some]) for some in cut_by_size(piece.sizes, GATHERED_BYTES))
     types = {each.name: "Image" for each in list(table.schema)[accounts.metadata.num_columns :] if each.type == IMAGES}
     if piece.clips:
         table, types = with_clips(table, piece.clips, media), kept_columns(media) | types

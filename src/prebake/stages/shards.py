@@ -70,7 +70,7 @@ def balance(costs: Sequence[float], units: Iterable[str], shards: int) -> list[l
         return []
     if shards == 1:
         return [list(range(len(costs)))]
-    pieces, piece_costs = _pieces(costs, units, largest=sum(costs) / shards / 16)
+    pieces, piece_costs = _pieces(costs, units, shards)
     owners = np.zeros(len(piece_costs), np.intp)
     loads = [(0.0, number) for number in range(shards)]
     for piece in np.argsort(-np.array(piece_costs), kind="stable"):
@@ -81,15 +81,21 @@ def balance(costs: Sequence[float], units: Iterable[str], shards: int) -> list[l
     return [np.flatnonzero(dealt == number).tolist() for number in np.unique(dealt)]
 
 
-def _pieces(costs: Sequence[float], units: Iterable[str], largest: float) -> tuple[list[int], list[float]]:
-    """Each position's piece, and each piece's cost. A unit stays together, unless it would tip the balance."""
-    latest: dict[str, int] = {}
+def _pieces(costs: Sequence[float], units: Iterable[str], shards: int) -> tuple[list[int], list[float]]:
+    """Each position's piece, and each piece's cost.
+
+    A unit stays together, unless it would tip the balance. So do a few neighbours, which merge then finds in one
+    cache segment.
+    """
+    largest, neighbours = sum(costs) / shards / 16, len(costs) // (shards * 256)
     pieces, piece_costs = [], list[float]()
-    for cost, unit in zip(costs, units, strict=True):
-        if (piece := latest.get(unit)) is not None and piece_costs[piece] + cost <= largest:
-            piece_costs[piece] += cost
+    start, last_unit = 0, None
+    for position, (cost, unit) in enumerate(zip(costs, units, strict=True)):
+        if piece_costs and (unit == last_unit or position - start < neighbours) and piece_costs[-1] + cost <= largest:
+            piece_costs[-1] += cost
         else:
-            piece = latest[unit] = len(piece_costs)
             piece_costs.append(cost)
-        pieces.append(piece)
+            start = position
+        pieces.append(len(piece_costs) - 1)
+        last_unit = unit
     return pieces, piece_costs

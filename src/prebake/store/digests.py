@@ -157,4 +157,5 @@ def _as_remembered(paths: list[str], known: pa.Table) -> Iterator[tuple[str, str
 
 
 def _remember(memory: Path, known: pa.Table, learned: pa.Table) -> None:
-    write_table(memory, pa.concat_tables([known.filter(pc.invert(pc.is_in(known["path"], learned["path"]))), learned]))
+    others = known.filter(pc.invert(pc.is_in(known["path"], learned["path"]))) if len(known) else known
+    write_table(memory, pa.concat_tables([others, learned]))

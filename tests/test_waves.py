@@ -9,6 +9,7 @@ from prebake.stages import pipeline
 from prebake.stages.dropping import drop_copies
 from prebake.store.workspace import Workspace
 from support.project import Project, invoke
+from support.scenes import write_lyra
 from support.sources import audio, parquet, speech_parquet, tar
 
 REPO = "someone/speech"
@@ -97,6 +98,21 @@ def test_a_killed_backfill_goes_on_where_it_was(hub, project, budget, peaks, mon
     assert (summary["rows"], summary["computed"]) == (6, 3 if step == "drop_wave" else 5)
     assert max(peaks) <= budget
     assert (len(fetched(hub)), copies(project)) == (3, [])
+
+
+def test_gc_between_waves_costs_nothing(hub, project, budget):
+    for _ in range(2):
+        project.stage("precompute", project.stage("download", project.recipe, "--disk-budget", budget)["run"])
+        assert invoke("gc", project.recipe, "--grace-days=0", "--prune-cache").exit_code == 0
+    assert (project.run("--disk-budget", budget)["computed"], len(fetched(hub))) == (1, 3)
+
+
+def test_a_sample_of_several_files_waits_until_they_fit_together(hub, project, tmp_path):
+    hub.seed(REPO, write_lyra(tmp_path / "scenes", scenes=1, views=3, frames=2))
+    view = sum(path.stat().st_size for path in (tmp_path / "scenes" / "0").rglob("*.*"))
+    project.configure(sources=[{"hub": REPO}], features=[{"kind": "multiview", "width": 32, "height": 16}])
+    summary = project.run("--disk-budget", view * 3 // 2)
+    assert (summary["rows"], summary["run"][-1], copies(project)) == (3, "3", [])
 
 
 def test_check_fetches_one_file_of_a_dropped_dataset(hub, project, budget):

@@ -14,6 +14,7 @@ from prebake.stages.download import download as download_stage
 from prebake.stages.merge import merge as merge_stage
 from prebake.stages.publish import Summary
 from prebake.stages.publish import publish as publish_stage
+from prebake.stages.timing import timing_summary
 from prebake.stages.worker import precompute_in_worker
 from prebake.store.run import RunOptions
 from prebake.store.workspace import workspace_for
@@ -111,7 +112,8 @@ def precompute(
     """Encode a run's shards. A retry skips what is committed."""
     with reporting(as_json=True):
         computed = precompute_in_worker(run, shard or [])
-    print(json.dumps({"computed": computed}))
+        timing = timing_summary(run, shard or [])
+    print(json.dumps({"computed": computed, "timing": timing}))
 
 
 def merge(run: RunFolder) -> None:

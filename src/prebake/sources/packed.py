@@ -22,7 +22,7 @@ from prebake.store.formats import open_table, unless_lost, write_table
 
 READERS = 4
 _STAMP = b"prebake.stamp"
-_NO_SAMPLES = pa.schema({"sample": pa.string()}).empty_table()
+_NO_SAMPLES = pa.schema({"sample": pa.string()})
 
 
 class Entry(NamedTuple):
@@ -126,7 +126,7 @@ def _entries(tree: Tree, name: str, form: Format, columns: Columns, copy: Copy |
         batches.append(batch)
         yield [form.entry(copy.path, values) for values in batch.to_pylist()]
     if copy.stamp and known is None:
-        listing = pa.concat_tables(batches or [_NO_SAMPLES]).combine_chunks()
+        listing = pa.concat_tables(batches or [_NO_SAMPLES.empty_table()]).combine_chunks()
         write_table(memory, listing.replace_schema_metadata({_STAMP: copy.stamp}))
 
 

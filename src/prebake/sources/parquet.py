@@ -11,6 +11,7 @@ import pyarrow as pa
 from prebake.media.kinds import AUDIO, VISUAL, Media
 from prebake.sources.columns import Columns, ambiguous, choose_media
 from prebake.sources.location import Cell, Location
+from prebake.sources.null_columns import holds_values
 from prebake.sources.packed import Entry, Format
 from prebake.sources.tables import open_parquet
 from prebake.store.digests import digest_of
@@ -20,25 +21,14 @@ _OWN = "prebake.media"  # in a listing, the column that stands for the media
 
 
 def embeds_media(path: Path, where: str) -> bool:
-    """Not so if its media column has paths alone: then it is a table that names files. Reads only the footer."""
+    """Not so if its media column has paths alone: then it is a table that names files. Reads no large media."""
     with open_parquet(path, where) as file:
         leaves = {
             f"{field.name}.bytes" if pa.types.is_struct(field.type) else field.name
             for field in file.schema_arrow
             if _holds_bytes(field.type)
         }
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        chunks = [chunk for group in groups for chunk in map(group.column, range(group.num_columns))]
-        return bool(leaves) and (
-            not file.metadata.num_rows
-            or any(
-                not chunk.statistics
-                or not chunk.statistics.has_null_count
-                or chunk.statistics.null_count < chunk.num_values
-                for chunk in chunks
-                if chunk.path_in_schema in leaves
-            )
-        )
+        return bool(leaves) and (not file.metadata.num_rows or holds_values(path, file.metadata, leaves))
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:

@@ -28,6 +28,9 @@ from support.faults import (
 )
 from support.project import invoke, write_clip
 
+# `make test` has time for every fifth step of two of the sweeps.
+strides = pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.docker)])
+
 
 @pytest.fixture
 def second_night(project, monkeypatch):
@@ -41,10 +44,10 @@ def second_night(project, monkeypatch):
     return project.rows(), new
 
 
-def at_every_step(project, fault, *command):
+def at_every_step(project, fault, *command, stride=1):
     """Yield the exit status after each fault, every time from the same start. The command ends unharmed."""
     with saved(project) as restore:
-        for step in itertools.count():
+        for step in itertools.count(0, stride):
             if (status := fault(step, *command)) == UNHARMED:
                 break
             yield status
@@ -72,14 +75,15 @@ def test_a_kill_at_any_write_or_move_of_any_stage_is_mended_by_its_retry(project
     assert len(segments(project)) == 1
 
 
-def test_a_kill_at_any_step_of_gc_loses_nothing_that_is_needed(project):
+@strides
+def test_a_kill_at_any_step_of_gc_loses_nothing_that_is_needed(project, stride):
     project.configure(max_shrink=1).add_clips(2)
     project.run()
     project.configure(features=[{"kind": "loudness", "gain": 2}]).run()
     write_clip(project.clips / "00.wav", seed=9)
     project.run()
     rows = project.rows()
-    for status in at_every_step(project, killed_at, "gc", project.recipe, *SWEEP):
+    for status in at_every_step(project, killed_at, "gc", project.recipe, *SWEEP, stride=stride):
         assert status == KILLED
         assert all(map(verify, project.root.glob("out/releases/0*")))
         assert invoke("gc", project.recipe, *SWEEP).exit_code == 0
@@ -99,9 +103,10 @@ def test_a_kill_at_any_step_of_a_rollback_leaves_a_whole_release(project, second
         assert whole_rows(project) == old
 
 
-def test_a_disk_that_fills_in_any_write_asks_for_a_retry_and_rejects_nothing(project, second_night):
+@strides
+def test_a_disk_that_fills_in_any_write_asks_for_a_retry_and_rejects_nothing(project, second_night, stride):
     old, new = second_night
-    for status in at_every_step(project, disk_full_from, "run", project.recipe):
+    for status in at_every_step(project, disk_full_from, "run", project.recipe, stride=stride):
         assert (status, whole_rows(project)) in [(75, old), (75, new), (0, new)]
         assert not list(project.workspace.rglob("*.damaged"))
         assert project.run()["rejected"] == 1

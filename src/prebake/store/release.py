@@ -1,6 +1,5 @@
 """A release: Parquet parts, a card, the rejects, and `release.json`, which accounts for them all."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -10,7 +9,7 @@ from pydantic import Field
 from prebake.errors import TerminalError
 from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of_file
-from prebake.store.formats import Document, Record, open_table
+from prebake.store.formats import Document, Record
 
 RELEASE_FILE = "release.json"
 CARD_FILE = "README.md"
@@ -136,31 +135,3 @@ def damage_to(folder: Path, file: StoredFile) -> str | None:
     if not (folder / file.path).is_file():
         return f"{file.path} is missing"
     return f"{file.path} does not match its checksum" if digest_of_file(folder / file.path) != file.sha256 else None
-
-
-def verify_release(folder: Path) -> Release:
-    folder = folder.resolve()  # stay on one release while `latest` moves
-    release = read_release(folder)
-    if faults := list(_faults(folder, release)):
-        raise TerminalError(
-            "\n  ".join([f"{folder} is not whole:", *faults])
-            + "\nDelete the damaged files and run the recipe again: it rebuilds them from the cache."
-        )
-    return release
-
-
-def _faults(folder: Path, release: Release) -> Iterator[str]:
-    rows = {part.path: part.rows for part in release.parts} | {REJECTS_FILE: release.samples - release.rows}
-    listed = {file.path for file in release.files}
-    for file in release.files:
-        path = folder / file.path
-        if not path.is_file():
-            yield f"{file.path} is missing"
-        elif digest_of_file(path) != file.sha256:
-            yield f"{file.path} does not match its checksum"
-        elif file.path in rows and (found := open_table(path).metadata.num_rows) != rows[file.path]:
-            yield f"{file.path} has {found} rows, not {rows[file.path]}"
-    present = {f"data/{path.name}" for path in folder.glob("data/*.parquet")} | {CARD_FILE, REJECTS_FILE}
-    yield from (f"{name} is not listed in {RELEASE_FILE}" for name in sorted(present - listed))
-    if (in_parts := sum(part.rows for part in release.parts)) != release.rows:
-        yield f"the parts have {in_parts} rows, and the sources account for {release.rows}"

@@ -54,7 +54,7 @@ class Drawn:
 @dataclass
 class Draw:
     samples: list[Drawn] = field(default_factory=list)
-    changed: dict[str, str] = field(default_factory=dict)  # by id, why a row cannot be compared
+    left_out: dict[str, str] = field(default_factory=dict)  # by id, why a row cannot be compared
 
 
 @contextmanager
@@ -79,9 +79,9 @@ def _sort_out(
     result = Draw()
     for name, row in rows.items():
         if not (digest := now.get(name, {}).get("digest")):
-            result.changed[name] = "is no longer in its source"
+            result.left_out[name] = "is no longer in its source"
         elif then and then[name]["digest"] != digest:
-            result.changed[name] = "has changed since the release"
+            result.left_out[name] = "has changed since the release"
         else:
             location = Location.loads(now[name]["location"])
             is_newer = not then and name.startswith(local) and max(map(os.path.getmtime, location.files)) > built

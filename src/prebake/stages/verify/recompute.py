@@ -3,22 +3,28 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from prebake.console import progress
 from prebake.errors import PassingReject, Reject, TerminalError
 from prebake.features import Feature
+from prebake.features.base import Encoder
 from prebake.features.tuning import TUNING
+from prebake.media.kinds import AUDIO
 from prebake.media.payload import Payload
 from prebake.recipe import Recipe
 from prebake.sources.location import PayloadReader
 from prebake.stages.download import pin_feature
+from prebake.stages.precompute import require_modules
 from prebake.stages.verify.agreement import Agreement
 from prebake.stages.verify.draw import Draw, Drawn
-from prebake.store.cache import cell_of
+from prebake.store.cache import Row
+from prebake.store.cells import cell_of
 from prebake.store.release import FeatureRecord, Release
 from prebake.store.run import PlannedFeature
 from prebake.store.workspace import Workspace
 
+MAX_SECONDS = 300
 PROBABLY_CHANGED = "differs, and its file is newer than the release, so it has probably changed"
 
 
@@ -41,25 +47,19 @@ def match_feature(
         raise TerminalError(
             f"The recipe's {record.name} is not the one that built release {release.id}: {cause}. {advice}"
         )
-    # REQUIRE
+    require_modules(feature, feature.describe(planned.model))
     return feature, planned
 
 
 def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str) -> Agreement:
-    """A sample that turns out to have changed goes to `draw.changed`."""
+    """A sample that turns out to have changed goes to `draw.left_out`."""
     agreement, schema = Agreement(feature.label), feature.describe(planned.model).schema
     with _tuning_off():
         encoder = feature.load(planned.model, device)
         for sample, payload in read_media(f"Recomputing {feature.label}", feature, draw):
-            try:
-                [result] = encoder.encode([encoder.prepare(payload)])
-            except PassingReject as reject:
-                draw.changed[sample.id] = f"could not be computed this time ({reject.detail})"
-                continue
-            except Reject as reject:
-                result = reject
-            except MemoryError:
-                draw.changed[sample.id] = "is too long for the plain path to fit in memory"
+            result = _encode(feature, encoder, payload)
+            if isinstance(result, PassingReject):
+                draw.left_out[sample.id] = f"could not be computed here: {result.detail}"
                 continue
             if isinstance(result, Reject):
                 found = Agreement.of_reject(feature.label, sample.id, result)
@@ -71,21 +71,32 @@ def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str
                 }
                 found = Agreement.of_row(feature.label, sample.id, pairs)
             if sample.may_have_changed and not found.agrees:
-                draw.changed[sample.id] = PROBABLY_CHANGED
+                draw.left_out[sample.id] = PROBABLY_CHANGED
             else:
                 agreement.include(found)
     return agreement
 
 
+def _encode(feature: Feature, encoder: Encoder[Any], payload: Payload) -> Row | Reject:
+    too_long = PassingReject("too_long", "it is too long for the plain path, which holds a whole clip in memory")
+    try:
+        prepared = encoder.prepare(payload)
+        return too_long if feature.reads is AUDIO and prepared.seconds > MAX_SECONDS else encoder.encode([prepared])[0]
+    except Reject as reject:
+        return reject
+    except MemoryError:
+        return too_long
+
+
 def read_media(title: str, feature: Feature, draw: Draw) -> Iterator[tuple[Drawn, Payload]]:
     reader = PayloadReader(feature.reads)
-    samples = [sample for sample in draw.samples if sample.id not in draw.changed]
+    samples = [sample for sample in draw.samples if sample.id not in draw.left_out]
     with progress(title, len(samples), "rows") as advance:
         for sample in samples:
             try:
                 payload = reader.read(sample.location, sample.digest)
             except Reject:
-                draw.changed[sample.id] = "changed during the check"
+                draw.left_out[sample.id] = "changed during the check"
             else:
                 yield sample, payload
             advance(1)

@@ -39,12 +39,15 @@ class Verdict:
     release: Release
     agreements: list[Agreement] = field(default_factory=list)
     round_trips: list[RoundTrip] = field(default_factory=list)
-    not_compared: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @property
     def failure(self) -> str | None:
-        guesses = list(self.not_compared.values()).count(PROBABLY_CHANGED)
-        if not all(each.agrees for each in self.agreements):
+        guesses = list(self.left_out.values()).count(PROBABLY_CHANGED)
+        if failed := {each.feature for each in self.agreements if not each.agrees}:
+            precisions = {each.facts.get("precision") for each in self.release.features if each.name in failed}
+            if precisions.isdisjoint({None, "float32"}):
+                return "The rows disagree, as they may with a lower `precision`. Use float32 for rows that repeat."
             return (
                 "The stored rows are not what the library's plain path gives here. Do not train on them yet. To see "
                 "if the fast path is the cause, run the recipe with PREBAKE_TUNING=off in a new --workspace, with "
@@ -62,8 +65,8 @@ class Verdict:
     def __str__(self) -> str:
         release = self.release
         lines = [f"Release {release.id} is whole: {count(release.rows, 'row')} in {count(len(release.parts), 'part')}."]
-        if self.not_compared:
-            lines += [f"{count(len(self.not_compared), 'sampled row')} left out:", *_some(self.not_compared, " ")]
+        if self.left_out:
+            lines += [f"{count(len(self.left_out), 'sampled row')} left out:", *_some(self.left_out, " ")]
         for agreement in filter(lambda each: each.rows, self.agreements):
             lines += [str(agreement), *_some(agreement.disagreements, ": ")]
         return "\n".join([*lines, *map(str, self.round_trips)])
@@ -98,7 +101,7 @@ def _verify_with_recipe(folder: Path, release: Release, sampling: Sampling) -> V
             for feature, planned in features
             if sampling.whisper and has_tokens(planned.record)
         ]
-    return Verdict(release, agreements, round_trips, drawn.changed)
+    return Verdict(release, agreements, round_trips, drawn.left_out)
 
 
 def _with_audio(feature: Feature, planned: PlannedFeature, drawn: Draw) -> Iterator[tuple[Row, Audio]]:

@@ -13,7 +13,7 @@ from prebake.console import count, progress
 from prebake.errors import TerminalError
 from prebake.features.invariants import breaches
 from prebake.store.formats import ROW_GROUP_BYTES, cut_by_size, is_damage, open_table
-from prebake.store.release import CARD_FILE, REJECTS_FILE, RELEASE_FILE, Release, StoredFile, damage_to
+from prebake.store.release import CARD_FILE, REJECTS_FILE, RELEASE_FILE, Part, Release, StoredFile, damage_to
 
 HELD_BYTES = 16 << 20  # or one larger row
 FAULTS_SHOWN = 20
@@ -27,7 +27,7 @@ def require_whole(folder: Path, release: Release) -> None:
         for file in release.files:
             if damage := damage_to(folder, file):
                 damaged.append(damage)
-            elif file in release.parts or file.path == REJECTS_FILE:
+            elif isinstance(file, Part) or file.path == REJECTS_FILE:
                 wrong += audit.faults_in(file)
             advance(file.size / 1e6)
     if faults := damaged + wrong or list(audit.faults_in_totals()):

@@ -18,6 +18,7 @@ from support.project import invoke, write_clip
 from support.reports import embedded, page_of, section
 from support.speech import demo_speech
 
+PUBLISHED = {"README.md", "release.json", "rejects.parquet", "data"}
 AS_TYPED = '</p><script>alert(1)</script> {{ 7*7 }} {% raw %} &amp; <img src="x">'
 
 
@@ -85,8 +86,7 @@ def test_previews_are_rendered_once_and_never_published(project):
     project.add_clips(5)
     first = project.run()
     assert len(embedded(page_of(first), "audio/mpeg")) == 3
-    published = {path.name for path in project.latest.iterdir()}
-    assert published == {"README.md", "release.json", "rejects.parquet", "data"}
+    assert {path.name for path in project.latest.iterdir()} == PUBLISHED
     assert set(project.rows()["clips/00.wav"]) == {"id", "peaks", "length"}
 
     quiet = project.run()
@@ -189,3 +189,21 @@ def test_the_command_finds_a_page_or_makes_one(project):
     assert "clips/02.wav" in section(alone, "samples")
     assert section(alone, "work") is None
     assert project.run()["report"] == second["report"]  # a new workspace, and a quiet night
+
+
+def test_a_release_on_the_hub_has_a_report_and_holds_no_preview(project, hub):
+    project.configure(publish=[{"hub": "you/baked"}], max_rejected=0.5).add_clips(3)[2].write_bytes(b"")
+    summary = project.run()
+    assert {name.partition("/")[0] for name in hub.repo("you/baked").files} <= {*PUBLISHED, ".gitattributes"}
+    assert report("you/baked", "--workspace", project.workspace) == Path(summary["report"])
+    alone = report("you/baked", "--output", project.root / "alone.html").read_text()
+    assert "clips/02.wav the file has no bytes" in section(alone, "rejects")
+
+
+def test_a_rollback_has_a_report(project):
+    project.add_clips(2)
+    first = project.run()
+    project.add_clips(1, start=2)
+    project.run()
+    assert invoke("rollback", project.recipe, 1).exit_code == 0
+    assert f"has the rows of {first['release']}" in section(report(project.latest).read_text(), "changes")

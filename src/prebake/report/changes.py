@@ -37,6 +37,8 @@ def find_changes(subject: Subject) -> Changes | None:
 
 
 def in_a_line(subject: Subject, changes: Changes | None) -> str:
+    if subject.release.restores:
+        return f"rolled back to {subject.release.restores}"
     if not changes:
         return "first release" if subject.own_run and not subject.release.preview else ""
     if changes.rows is None:

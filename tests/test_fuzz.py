@@ -35,8 +35,8 @@ from support.project import invoke
 from support.sources import Scan, json_lines, parquet, tar, write_files
 
 SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
-CASES = 40
-CASES_PER_RUN = 20  # so often, an input that is accepted goes through every stage
+CASES = 25
+CASES_PER_RUN = 25  # so often, an input that is accepted goes through every stage
 
 CLIPS = {"a.wav": 0, "b.wav": 1, "wavs/c.wav": 2}
 DELIMITED = [

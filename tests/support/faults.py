@@ -47,6 +47,8 @@ def killed_at(step, *arguments):
         draft = event == "os.rename" and path.suffix == ".tmp" and not path.is_symlink() and path.is_file()
         if draft and path.stat().st_nlink == 1:  # as if the write before this move had got only so far
             os.truncate(path, random.Random(step).randint(0, path.stat().st_size))
+        elif event == "open":  # a file that is written in place would be empty now
+            path.write_bytes(b"")
         os.kill(os.getpid(), signal.SIGKILL)
 
     return _in_child(arguments, step, _changes_what_others_see, kill)
@@ -68,7 +70,7 @@ def _changes_what_others_see(event, path, details):
         return _writes(details) and not path.name.startswith(".")
     if event in ("os.remove", "os.rmdir"):  # of a folder that was hidden first, only its end counts
         return path.is_absolute() and os.path.lexists(path)
-    return event == "os.rename" or (event == "os.mkdir" and not path.name.startswith("."))
+    return event == "os.rename" or (event in ("os.mkdir", "os.symlink") and not path.name.startswith("."))
 
 
 def _takes_space(event, path, details):
@@ -88,7 +90,7 @@ def _in_child(arguments, step, counts, strike):
 
     def watch(event, details):
         if event.startswith(("os.", "open")) and details and isinstance(details[0], str | Path) and not struck:
-            path = Path(details[0])
+            path = Path(details[1] if event == "os.symlink" else details[0])
             if "__pycache__" not in path.parts and counts(event, path, details) and next(steps) == step:
                 struck.append(event)
                 strike(event, path)

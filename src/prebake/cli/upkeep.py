@@ -39,8 +39,6 @@ def gc(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
 ) -> None:
     """Free disk space. Keeps the newest releases, what they need and all unfinished runs; safe beside a live run."""
-    if not grace_days >= 0:  # NaN passes `min`, and nothing is younger than it
-        raise typer.BadParameter("it must be a number.", param_hint="--grace-days")
     policy = Policy(keep, grace_days, prune_cache, abandoned, dry_run)
     with reporting(as_json=as_json):
         only = load_recipe(recipe).name if recipe else None

@@ -1,7 +1,7 @@
 """Turns the values that an encoder returns into Arrow columns."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from prebake.store.media_columns import IMAGES
 
-Cell = pa.Array | NDArray[Any]
+Cell: TypeAlias = pa.Array | NDArray[Any]
 
 
 def cell_of(value: Any, kind: pa.DataType) -> pa.Array:

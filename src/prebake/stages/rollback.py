@@ -10,6 +10,7 @@ from prebake.errors import TerminalError, TransientError
 from prebake.options import suggest
 from prebake.recipe import Recipe
 from prebake.stages.guards import check_owner
+from prebake.stages.reports import report_if_possible
 from prebake.store.release import Release
 from prebake.store.workspace import Workspace
 
@@ -37,16 +38,19 @@ def roll_back(recipe: Recipe, destinations: list[Destination], wanted: str, work
         check_owner(recipe, destination, current := destination.current())
         destination.check_writable()
         newest = max(newest, current.sequence if current else 0)
+    workspace = Workspace.open(workspace_folder)
     # The folder holds the number until the destinations do.
-    held = Workspace.open(workspace_folder).start_run(recipe.name, above=newest)
+    held = workspace.start_run(recipe.name, above=newest)
     try:
-        return [
+        restored = [
             destination.restore(target, partial(_renew, recipe, destination, held.sequence))
             for destination, target in zip(destinations, targets, strict=True)
         ]
     finally:
         with suppress(OSError):
             held.folder.rmdir()
+    report_if_possible(workspace, restored[0])
+    return restored
 
 
 def _find(wanted: str, destination: Destination, history: list[Past]) -> Past:

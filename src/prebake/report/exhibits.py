@@ -64,7 +64,8 @@ def _levels(numbers: NDArray[Any]) -> NDArray[np.float64]:
     """From 0 to 1. A few outliers do not flatten the rest."""
     finite = np.nan_to_num(numbers.astype(np.float64), posinf=0, neginf=0)
     low, high = np.percentile(finite, [1, 99])
-    return np.clip((finite - low) / ((high - low) or 1), 0, 1)
+    levels: NDArray[np.float64] = np.clip((finite - low) / ((high - low) or 1), 0, 1)
+    return levels
 
 
 def _exhibit(label: str, media_type: str, file: io.BytesIO) -> Exhibit:

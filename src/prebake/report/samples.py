@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from prebake.read.layout import Depths, Frames, Images, Latents, Plain
 from prebake.read.preview import describe
@@ -102,7 +104,8 @@ def _draw(entry: Frames, table: pa.Table) -> tuple[tuple[int, ...], list[Exhibit
     if isinstance(entry, Images | Depths):
         total, pictures = entry.count(table, 0), []
         for number in spread(total, FRAMES_SHOWN):
-            label, frame = f"Frame {number}", entry.frame(table, 0, number)
+            label = f"Frame {number}"
+            frame: NDArray[Any] = entry.frame(table, 0, number)
             is_image = isinstance(entry, Images)
             pictures.append(picture(label, frame.transpose(1, 2, 0)) if is_image else false_colour(label, frame[None]))
         return (*frame.shape[:-2], total, *frame.shape[-2:]), pictures

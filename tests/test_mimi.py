@@ -13,7 +13,7 @@ from transformers import MimiConfig, MimiModel
 
 from prebake.features.codecs import encoder
 from prebake.features.tuning import TUNING, layers, onednn
-from support.cores import two_cores
+from support.lanes import use_two_lanes
 from support.project import invoke, write_clip
 from support.speech import DEMO_CLIPS, agreement, read_at, tokens_of, write_cuts
 
@@ -117,11 +117,11 @@ def test_the_library_s_own_layers_take_over(project, monkeypatch, cause, message
     assert agreement(baked_tokens(project), [library_tokens(model, path)]) == 1
 
 
-def test_clips_side_by_side_keep_their_own_tokens(project):
+def test_clips_side_by_side_keep_their_own_tokens(project, monkeypatch):
     model = small_mimi(project.root / "small")
     paths = write_cuts(project.clips, RATE, [frames * HOP + 3 for frames in range(2, 14, 2)])
-    with two_cores():
-        use(project, "small").run()
+    use_two_lanes(monkeypatch)
+    use(project, "small").run()
     assert agreement(baked_tokens(project), [library_tokens(model, path) for path in paths]) >= 0.999
 
 

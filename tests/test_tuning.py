@@ -13,7 +13,6 @@ from prebake.features.tuning import layers, onednn, toom_cook
 from prebake.features.tuning.lanes import CoreLanes
 from prebake.features.tuning.patches import Patches, keep_if_same
 from prebake.features.tuning.tiles import Reach, in_tiles, span_of
-from support.cores import two_cores
 
 x86_only = pytest.mark.skipif(not onednn.suits_this_cpu(), reason="the tuned layers need AVX2")
 
@@ -90,8 +89,15 @@ def test_a_change_is_kept_only_if_the_probe_agrees(monkeypatch, forward, fault):
     assert [fault in warning for warning in warnings] == ([True] if fault else [])
 
 
-@two_cores()
-def test_each_lane_has_one_core_and_a_lone_clip_has_all():
+@pytest.fixture
+def two_cores():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_each_lane_has_one_core_and_a_lone_clip_has_all(two_cores):
     lanes, both = CoreLanes(), threading.Barrier(2, timeout=30)
 
     def meet(item):

@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose
 from prebake.media.envelope import envelope
 from support.airflow import run_dag
 from support.emotion2vec import BASE, LABELS, load_with_funasr, run_funasr, save_emotion2vec
-from support.project import write_clip
+from support.lanes import use_two_lanes
+from support.project import invoke, write_clip
 from support.teachers import (
     assert_ravdess_layout,
     assert_same_frames,
@@ -93,14 +94,31 @@ def test_batch_mates_of_any_length_leave_no_trace(project, front_end, device):
         assert_is_funasr_s(rows[path.name], path, run_funasr(library, library_input(path)))
 
 
-@pytest.mark.parametrize("layer", [1, 2, 3])
-def test_a_layer_counts_the_blocks_of_both_stacks(project, layer):
+@pytest.mark.parametrize("batch_seconds", [0, 4])
+@pytest.mark.parametrize("front_end", ["layer_norm", "default"])
+def test_the_self_check_passes(project, front_end, batch_seconds):
+    folder = save_emotion2vec(project.root / "teacher", front_end=front_end)
+    write_clip(project.clips / "a.wav", seed=1, seconds=1)
+    project.configure(features=[{"kind": "teacher_states", "model": folder, "batch_seconds": batch_seconds}])
+    result = invoke("run", project.recipe)
+    assert result.exit_code == 0
+    assert "self-check" not in result.stderr
+
+
+def test_bfloat16_gives_nearly_the_same_states(project, folder):
+    exact, rounded = (teach(project, precision=precision)["a.wav"]["states"] for precision in ("float32", "bfloat16"))
+    assert 0.99 < worst_cosine(rounded, exact) < 0.999999
+
+
+@pytest.mark.parametrize(("layer", "batch_seconds"), [(1, 4), (2, 0), (3, 4)])
+def test_a_layer_counts_the_blocks_of_both_stacks(project, monkeypatch, layer, batch_seconds):
     library = load_with_funasr(save_emotion2vec(project.root / "teacher"))
     blocks = [*library.model.modality_encoders["AUDIO"].context_encoder.blocks, *library.model.blocks]
     outputs = []
     blocks[layer - 1].register_forward_hook(lambda block, inputs, output: outputs.append(output[0][0, 10:]))
     clips = write_mixed_clips(project)
-    rows = teach(project, layer=layer, batch_seconds=4, min_seconds=0)
+    use_two_lanes(monkeypatch)
+    rows = teach(project, layer=layer, batch_seconds=batch_seconds, min_seconds=0)
     for path in clips:
         run_funasr(library, library_input(path))
         assert_same_frames(rows[path.name]["states"], outputs.pop())

@@ -11,8 +11,9 @@ from nemo.collections.tts.models import AudioCodecModel
 
 from prebake.features.codecs import encoder
 from support.airflow import run_dag
+from support.lanes import use_two_lanes
 from support.nano import HOP, MODULES, RATE, library_tokens, seeded_codec
-from support.project import write_clip
+from support.project import invoke, write_clip
 from support.speech import DEMO_CLIPS, agreement, read_at, tokens_of, write_cuts
 
 pytestmark = pytest.mark.models
@@ -31,7 +32,9 @@ def small():
 
 
 def bake(project, model, **options):
-    project.configure(features=[{"kind": "codec_tokens", "model": model, **options}]).run()
+    result = invoke("run", project.configure(features=[{"kind": "codec_tokens", "model": model, **options}]).recipe)
+    assert result.exit_code == 0, result.stderr
+    assert "self-check" not in result.stderr  # or the library would be compared with itself
     return [tokens_of(row) for _, row in sorted(project.rows().items())]
 
 
@@ -55,12 +58,13 @@ def repacked(path, edit_config=lambda config: config, edit_weights=lambda weight
 @pytest.mark.parametrize(
     ("device", "batch_seconds"), [("cpu", 0), ("cpu", 20), pytest.param("cuda", 200, marks=pytest.mark.gpu)]
 )
-def test_tokens_equal_the_library_s(project, nano_codec, library, device, batch_seconds):
+def test_tokens_equal_the_library_s(project, monkeypatch, nano_codec, library, device, batch_seconds):
     lengths = [HOP, HOP + 1, 2 * HOP - 1, 2 * HOP, 7 * HOP + 5, 20 * HOP - 1, 21 * HOP, 33 * HOP + 900]
     paths = write_cuts(project.clips, RATE, lengths)
     for clip in DEMO_CLIPS[:4]:  # at 16, 22.05, 44.1 and 48 kHz
         paths.append(project.clips / f"demo-{clip.name}")
         paths[-1].write_bytes(clip.read_bytes())
+    use_two_lanes(monkeypatch)
     ours = bake(project.configure(device=device), nano_codec, batch_seconds=batch_seconds)
     theirs = [library_tokens(library, read_at(path, RATE)) for path in paths]
 
@@ -81,10 +85,11 @@ def test_tokens_equal_the_library_s(project, nano_codec, library, device, batch_
     ],
     ids=["reflect", "zeros", "causal"],
 )
-def test_batches_are_exact_for_other_encoders(project, settings):
+@pytest.mark.parametrize("batch_seconds", [0, 20])
+def test_other_encoders_give_the_library_s_tokens(project, settings, batch_seconds):
     model = seeded_codec(base_channels=4, **settings)
     paths = write_cuts(project.clips, RATE, [4 * HOP, 9 * HOP + 1, 30 * HOP - 1, 31 * HOP])
-    ours = bake(project, saved(model, project.root / "other.nemo"), batch_seconds=20)
+    ours = bake(project, saved(model, project.root / "other.nemo"), batch_seconds=batch_seconds)
     assert agreement(ours, [library_tokens(model, read_at(path, RATE)) for path in paths]) >= 0.999
 
 
@@ -93,6 +98,12 @@ def test_a_long_clip_in_tiles_gives_the_same_tokens(project, small, monkeypatch)
     [path] = write_cuts(project.clips, RATE, [130 * HOP + 77])
     ours = bake(project, saved(small, project.root / "small.nemo"))
     assert agreement(ours, [library_tokens(small, read_at(path, RATE))]) >= 0.999
+
+
+def test_bfloat16_keeps_most_tokens(project, small):
+    [path] = write_cuts(project.clips, RATE, [25 * HOP])
+    ours = bake(project, saved(small, project.root / "small.nemo"), precision="bfloat16")
+    assert 0.5 < agreement(ours, [library_tokens(small, read_at(path, RATE))]) < 1
 
 
 def test_training_aids_that_would_fetch_models_are_left_out(project, small):

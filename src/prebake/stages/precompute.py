@@ -4,33 +4,23 @@ import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
-from prebake.console import count, log, progress
-from prebake.errors import PassingReject, Reject, TerminalError, TransientError
+from prebake.console import count, log
+from prebake.errors import TerminalError, TransientError
 from prebake.features import Feature
-from prebake.features.base import Input, Spec
+from prebake.features.base import Spec
 from prebake.media.kinds import AUDIO
-from prebake.media.payload import Payload
 from prebake.recipe import Recipe
-from prebake.sources.location import Location, PayloadReader
-from prebake.stages.batches import Batcher, decode_ahead, in_background
+from prebake.stages.batches import Batcher
+from prebake.stages.encoding import Task, encode_tasks
 from prebake.stages.frozen import open_run
 from prebake.stages.previews import render_previews
 from prebake.stages.shards import without
 from prebake.stages.timing import Stopwatch, describe
 from prebake.store.cache import SegmentWriter
-from prebake.store.digests import Digest, digest_of_file
+from prebake.store.digests import digest_of_file
 from prebake.store.run import PlannedFeature, Run, Shard, ShardResult
 from prebake.store.workspace import Workspace
-
-
-class Task(NamedTuple):
-    id: str
-    digest: Digest
-    seconds: float  # an estimate
-    location: str
-    spare: str
 
 
 def precompute(run_folder: Path, numbers: Sequence[int] = ()) -> int:
@@ -112,7 +102,7 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
         watch = Stopwatch(pads=feature.reads is AUDIO)
         try:
             tasks = [Task(**row) for row in work.to_pylist()]
-            encoded, rejects = _compute_shard(title, feature, tasks, batcher, writer, watch)
+            encoded, rejects = encode_tasks(title, feature, tasks, batcher, writer, watch)
         finally:
             writer.commit()  # what was computed before a failure or a Ctrl-C is still good
         if rejects:
@@ -123,72 +113,3 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
         render_previews(run, recipe, shard, encoder)
         computed += encoded
     return computed
-
-
-def _compute_shard(
-    title: str, feature: Feature, tasks: list[Task], batcher: Batcher, writer: SegmentWriter, watch: Stopwatch
-) -> tuple[int, dict[Digest, Reject]]:
-    """How many samples were encoded, and the rejects that stay out of the cache."""
-    reader = PayloadReader(feature.reads)
-    passing: dict[Digest, Reject] = {}
-    computed = 0
-
-    def decode(task: Task) -> Input | Reject:
-        try:
-            payload = _read(reader, task)
-        except Reject as reject:
-            passing[task.digest] = reject
-            return reject
-        try:
-            prepared: Input = batcher.encoder.prepare(payload)
-        except Reject as reject:
-            plain = Reject(reject.reason, reject.detail)  # without its traceback, which holds the media
-            if isinstance(reject, PassingReject):
-                passing[task.digest] = plain
-            return plain
-        return prepared
-
-    def refuse(task: Task, reject: Reject) -> None:
-        log.warning("%s is rejected as %s: %s", task.id, reject.reason, reject.detail)
-        if task.digest not in passing:
-            writer.add_reject(task.digest, reject)
-
-    def work(task: Task) -> float:
-        return task.seconds if feature.reads is AUDIO else 1
-
-    def encode(window: list[tuple[Task, Input | Reject]]) -> None:
-        nonlocal computed
-        inputs = [(task, decoded) for task, decoded in window if not isinstance(decoded, Reject)]
-        for task, decoded in window:
-            if isinstance(decoded, Reject):
-                refuse(task, decoded)
-                advance(work(task))
-        window.clear()  # or it would be held while two more are decoded
-        batches = watch.busy(batcher.encode([(task.id, decoded) for task, decoded in inputs]))
-        for results in batches if batcher.device == "cpu" else in_background(batches):
-            watch.add_batch([inputs[position][1].seconds for position, _ in results])
-            for position, result in results:
-                task, decoded = inputs[position]
-                if isinstance(result, Reject):
-                    refuse(task, result)
-                else:
-                    writer.add(task.digest, decoded.seconds, result)
-                    computed += 1
-                advance(work(task))
-            writer.commit_if_due()
-
-    estimates = [feature.estimate(task.seconds) for task in tasks]
-    costs, held_bytes = [each.cost for each in estimates], [each.held_bytes for each in estimates]
-    with progress(title, sum(map(work, tasks)), "s of media" if feature.reads is AUDIO else "samples") as advance:
-        for window in decode_ahead(tasks, costs, decode, batcher.seconds_at_once, held_bytes):
-            encode(window)
-    return computed, passing
-
-
-def _read(reader: PayloadReader, task: Task) -> Payload:
-    try:
-        return reader.read(Location.loads(task.location), task.digest)
-    except Reject:
-        if task.spare == task.location:
-            raise
-        return reader.read(Location.loads(task.spare), task.digest)

@@ -23,9 +23,9 @@ class Model(NamedTuple):
 
 
 MODELS = {
-    "mimi": Model("codec_tokens", 20, (176, 56, 56, 32)),
-    "nanocodec": Model("codec_tokens", 20, (72, 32, 32, 32)),
-    "emotion2vec": Model("teacher_states", 12, (136, 72, 72, 32)),
+    "mimi": Model("codec_tokens", 20, (200, 64, 64, 32)),
+    "nanocodec": Model("codec_tokens", 20, (100, 40, 40, 32)),
+    "emotion2vec": Model("teacher_states", 12, (160, 80, 80, 32)),
 }
 
 
@@ -36,7 +36,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--weights", type=Path, help="one model's own folder or .nemo file, in place of seeded weights")
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--speech", type=Path, default=speech, help="a folder of WAV or FLAC files to cut clips from")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of clips; try 100 on a GPU")
+    parser.add_argument("--clips", nargs="+", type=int, help="how many for each contender; a GPU needs thousands")
     parser.add_argument("--one-clip", type=float, metavar="SECONDS", help="a single clip of this length")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--precision", choices=["float32", "tf32", "bfloat16"], default="float32", help="prebake's")
@@ -44,6 +44,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.weights and len(options.models) > 1:
         parser.error("--weights needs --models to name one model")
+    if options.clips and (len(options.clips) != len(options.contenders) or min(options.clips) < 1):
+        parser.error(f"--clips needs a count for each of: {', '.join(options.contenders)}")
     return options
 
 
@@ -59,8 +61,8 @@ def compare(name: str, options: argparse.Namespace, scratch: Path) -> bool:
     """Whether every contender finished."""
     model, facts, speech = MODELS[name], prepare(name, options, scratch), read_speech(options.speech)
     contenders, seconds = {}, {}
-    for each in options.contenders:
-        count = max(round(dict(zip(CONTENDERS, model.clips, strict=True))[each] * options.scale), 1)
+    counts = options.clips or [model.clips[list(CONTENDERS).index(each)] for each in options.contenders]
+    for each, count in zip(options.contenders, counts, strict=True):
         sizes = (1, options.one_clip, options.one_clip) if options.one_clip else (count, 1, model.longest)
         seconds[each] = write_clips(scratch / each / "clips", speech, *sizes)
         if each == "prebake":

@@ -17,7 +17,8 @@ def in_tiles(layers: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor, re
     """Time is the last axis. A tile is `size` steps out, and that includes all that its kept steps can see."""
     hop, back, ahead = reach
     size = max(size, 2 * (back + ahead))
-    tiles, done = [], 0
+    tiles: list[torch.Tensor] = []
+    done = 0
     while True:
         first = max(done - back, 0)
         tile = layers(x[..., first * hop : (first + size) * hop]).mT

@@ -11,10 +11,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from prebake.media.kinds import AUDIO
-from prebake.sources.hub import HubSource
-from prebake.sources.hub_files import RemoteFile, Snapshot
-from prebake.sources.hub_memory import remember_facts
-from prebake.sources.hub_stock import HubStock
+from prebake.sources.hub.files import RemoteFile, Snapshot
+from prebake.sources.hub.memory import remember_facts
+from prebake.sources.hub.source import HubSource
+from prebake.sources.hub.stock import HubStock
 from prebake.store import atomic
 from prebake.store.workspace import Workspace
 
@@ -44,7 +44,7 @@ def scan_seconds(layout: str, size: int, workspace: Workspace) -> float:
         if not (copy := workspace.hub_file(files[name].hash)).exists():
             atomic.write_bytes(copy, text.encode())
     with (
-        patch("prebake.sources.hub.take_snapshot", return_value=Snapshot(REPO, "0" * 40, files)),
+        patch("prebake.sources.hub.source.take_snapshot", return_value=Snapshot(REPO, "0" * 40, files)),
         HubStock.open(workspace, budget=10**9) as stock,
     ):
         started = time.process_time()

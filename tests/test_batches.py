@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from prebake.features import device
 from prebake.features.codecs.padding import ClipPadding
 from prebake.stages.batches import decode_ahead
-from prebake.stages.shards import balance
+from prebake.stages.planning.shards import balance
 from support.project import invoke, noise
 
 

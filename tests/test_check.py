@@ -114,5 +114,5 @@ def test_it_weighs_the_need_for_disk_against_what_is_free(codec_project, monkeyp
 def test_it_imports_no_torch(codec_project):
     command = [sys.executable, "-X", "importtime", "-m", "prebake", "check", codec_project.recipe]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
-    assert "prebake.stages.check" in imported
+    assert "prebake.preflight.check" in imported
     assert not {"torch", "transformers", "huggingface_hub"} & set(imported)

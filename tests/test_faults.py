@@ -12,8 +12,8 @@ import pytest
 from prebake.media.payload import Once
 from prebake.sources.location import PayloadReader
 from prebake.stages.precompute import precompute
-from prebake.stages.verify.verdict import verify
 from prebake.store import compaction, formats
+from prebake.verify.verdict import verify
 from prebake_stand_in import LoudnessEncoder
 from support.faults import (
     KILLED,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from prebake.recipe import parse_recipe
-from prebake.stages.download import pin_feature
+from prebake.stages.planning.pins import pin_feature
 from prebake.store.workspace import Workspace
 
 CONFIGS = {

@@ -25,7 +25,7 @@ from prebake.media.payload import Payload
 from prebake.media.sizes import Size
 from prebake.media.views.view import Viewing, make_view
 from prebake.recipe import load_recipe, parse_recipe
-from prebake.sources import layouts
+from prebake.sources.layouts import detection as layouts
 from prebake.store.workspace import Workspace
 from support import scenes
 from support.capped import capped

@@ -10,11 +10,11 @@ import pytest
 
 from prebake.errors import Reject
 from prebake.stages import download
-from prebake.stages.gc import collect_garbage
-from prebake.stages.gc.sweep import Policy
 from prebake.store import atomic, compaction
 from prebake.store.cache import SegmentWriter
 from prebake.store.workspace import Workspace
+from prebake.upkeep.gc import collect_garbage
+from prebake.upkeep.gc.sweep import Policy
 from support.faults import SWEEP, segments, undisturbed_rows, whole_rows
 from support.project import Project, invoke, write_clip
 

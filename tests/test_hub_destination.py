@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from prebake.destinations.hub_card import END
-from prebake.stages import parts
+from prebake.stages.assembly import parts
 from support.project import Project, invoke, write_clip
 
 REPO = "you/baked"

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from prebake.errors import TransientError
-from prebake.sources import parquet as parquet_layout
-from prebake.sources.hub_configs import choose_config, files_by_split, read_configs
+from prebake.sources.hub.configs import choose_config, files_by_split, read_configs
+from prebake.sources.layouts import parquet as parquet_layout
 from prebake.store import digests
 from support.sources import Scan, audio, refusal, speech_parquet, tar, write_files
 

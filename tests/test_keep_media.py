@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from prebake.stages import kept_media, parts
+from prebake.stages.assembly import kept_media, parts
 from prebake.store.release import read_release
 from support.project import noise, write_clip
 from support.sources import json_lines, write_files

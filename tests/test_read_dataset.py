@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 import prebake.read
 from prebake.read import ReleaseDataset, TerminalError, collate, ids, parts
-from prebake.stages import parts as writer
+from prebake.stages.assembly import parts as writer
 from prebake.store import formats
 from prebake.store.release import read_release
 from support.project import Project, write_clip

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 
 import prebake_stand_in
-from prebake.stages.verify.agreement import Agreement
-from prebake.stages.verify.round_trip import RoundTrip, word_errors, words_of
 from prebake.store.cells import cell_of
+from prebake.verify.agreement import Agreement
+from prebake.verify.round_trip import RoundTrip, word_errors, words_of
 from support.clips import noise_frames, write_lossless
 from support.project import invoke, write_clip
 from support.releases import CODES, STATES, publish

@@ -8,7 +8,7 @@ import time
 import pytest
 import yaml
 
-from prebake.stages import parts
+from prebake.stages.assembly import parts
 from support.project import Project, invoke, read_rows
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from prebake.read import MultiviewDataset, MultiviewOptions
 from prebake.recipe import load_recipe
-from prebake.sources.scenes import camera_files
+from prebake.sources.layouts.scenes import camera_files
 from prebake.store import digests
 from prebake.store.run import Run
 from prebake.yaml_file import read_yaml

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from prebake.media.kinds import is_media
 from prebake.sources.columns import Columns
-from prebake.sources.delimited import read_delimited
+from prebake.sources.tables.delimited import read_delimited
 from support.sources import Scan, json_lines, parquet, refusal, write_files
 
 TEXTS = {"é.wav": "Café, “déjà” vu", "sub/b.wav": "NA", "c.wav": "007"}

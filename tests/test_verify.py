@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from prebake.features.invariants import breaches
-from prebake.stages.verify import whole
 from prebake.store.release import FeatureRecord
+from prebake.verify import whole
 from support.project import invoke
 from support.releases import CODES, STATES, publish
 

@@ -6,7 +6,7 @@ from statistics import mean
 from benchmarks.scale.corpus import add_clips, let_settle, write_recipe
 from benchmarks.scale.figures import Figure
 
-from prebake.stages.parts import MAX_SMALL_PARTS
+from prebake.stages.assembly.parts import MAX_SMALL_PARTS
 from prebake.stages.pipeline import run_recipe
 from prebake.store.run import RunOptions
 

@@ -16,7 +16,7 @@ import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
-from prebake.stages.verify.verdict import verify
+from prebake.verify.verdict import verify
 from support.project import Project, invoke
 
 SWEEP = ["--keep=1", "--grace-days=0", "--prune-cache"]  # gc at its harshest

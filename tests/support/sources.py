@@ -11,7 +11,7 @@ import soundfile
 
 from prebake.errors import TerminalError
 from prebake.recipe import parse_recipe
-from prebake.stages.manifest import build_manifest
+from prebake.stages.planning.manifest import build_manifest
 from prebake.store.workspace import Workspace
 from support.project import noise
 

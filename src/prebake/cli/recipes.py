@@ -9,8 +9,8 @@ import typer
 from prebake.cli.reporting import reporting
 from prebake.cli.stages import RecipeFile, WorkspaceFolder
 from prebake.errors import EXIT_TERMINAL
-from prebake.stages.check import check_recipe
-from prebake.stages.starter import write_starter
+from prebake.preflight.check import check_recipe
+from prebake.preflight.starter import write_starter
 from prebake.store.workspace import workspace_for
 
 

@@ -12,11 +12,11 @@ from prebake.cli.stages import RecipeFile, WorkspaceFolder
 from prebake.destinations import Destination
 from prebake.errors import EXIT_TRANSIENT, TerminalError
 from prebake.recipe import Recipe, load_recipe
-from prebake.stages.rollback import choose_destinations, roll_back
-from prebake.stages.verify.verdict import Sampling
-from prebake.stages.verify.verdict import verify as verify_release
 from prebake.stages.worker import WORKER_PYTHON, child_environment, worker_python
 from prebake.store.workspace import workspace_for
+from prebake.upkeep.rollback import choose_destinations, roll_back
+from prebake.verify.verdict import Sampling
+from prebake.verify.verdict import verify as verify_release
 
 SAMPLES = 32
 WHISPER = "openai/whisper-tiny"

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from prebake.cli.reporting import reporting
-from prebake.sources.hub_stock import parse_size
+from prebake.sources.hub.stock import parse_size
 from prebake.stages.download import download as download_stage
 from prebake.stages.merge import merge as merge_stage
 from prebake.stages.publish import Summary

@@ -9,9 +9,9 @@ import typer
 from prebake.cli.reporting import reporting
 from prebake.console import log
 from prebake.recipe import load_recipe
-from prebake.stages.gc import collect_garbage
-from prebake.stages.gc.sweep import Policy
 from prebake.store.workspace import workspace_for
+from prebake.upkeep.gc import collect_garbage
+from prebake.upkeep.gc.sweep import Policy
 
 PATHS_SHOWN = 50
 

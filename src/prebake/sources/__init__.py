@@ -7,8 +7,8 @@ from pydantic import ValidationInfo
 from prebake.options import suggest
 from prebake.sources.base import Source
 from prebake.sources.folder import FolderSource
-from prebake.sources.hub import HubSource
-from prebake.sources.hub_stock import HubStock
+from prebake.sources.hub.source import HubSource
+from prebake.sources.hub.stock import HubStock
 
 __all__ = ["Source", "parse_source", "stocked"]
 

@@ -8,11 +8,11 @@ from prebake.errors import TerminalError
 from prebake.media.kinds import SCENES, Media, suffix_of
 from prebake.options import RecipePath
 from prebake.sources.base import Listing, Source
-from prebake.sources.layouts import Wanted, find_layout, layout_of
-from prebake.sources.scenes import scene_layout
+from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
+from prebake.sources.layouts.scenes import scene_layout
+from prebake.sources.layouts.table_names import named_tables
 from prebake.sources.selection import select
-from prebake.sources.table_names import named_tables
-from prebake.sources.tables import TABLE_SUFFIXES
+from prebake.sources.tables.records import TABLE_SUFFIXES
 from prebake.sources.tree import FolderTree, printable
 from prebake.sources.walk import Evidence
 from prebake.store.workspace import Workspace

@@ -8,12 +8,12 @@ from prebake.console import count, log
 from prebake.errors import Reject, TerminalError
 from prebake.media.kinds import SCENES
 from prebake.recipe import Recipe
-from prebake.stages.accounts import Accounts, settle_accounts
-from prebake.stages.card import render_card
+from prebake.stages.assembly.accounts import Accounts, settle_accounts
+from prebake.stages.assembly.card import render_card
+from prebake.stages.assembly.kept_media import MediaLost
+from prebake.stages.assembly.parts import shape_key, write_parts
 from prebake.stages.frozen import open_run
 from prebake.stages.guards import check_rejected, check_shrink
-from prebake.stages.kept_media import MediaLost
-from prebake.stages.parts import shape_key, write_parts
 from prebake.store import atomic
 from prebake.store.compaction import compact_after
 from prebake.store.digests import digest_of_file, digest_of_values

@@ -14,8 +14,8 @@ from prebake.recipe import Recipe
 from prebake.stages.batches import Batcher
 from prebake.stages.encoding import Task, encode_tasks
 from prebake.stages.frozen import open_run
+from prebake.stages.planning.shards import without
 from prebake.stages.previews import render_previews
-from prebake.stages.shards import without
 from prebake.stages.timing import Stopwatch, describe
 from prebake.store.cache import SegmentWriter
 from prebake.store.digests import digest_of_file

@@ -79,6 +79,7 @@ class ShardResult(Document):
     computed: int
     rejects: dict[Digest, Reject]
     timing: ShardTiming | None = None
+    found: int = 0  # rows that other runs committed after the plan, and that the shard so skipped
 
 
 class Merged(Document):

@@ -1,0 +1,143 @@
+"""What a manifest holds, in lines for a person: `prebake check` shows them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.console import count, duration
+from prebake.errors import Reject
+from prebake.media.audio import decode_audio
+from prebake.media.clip import Framing, make_clip, raw_bytes
+from prebake.media.isolation import Isolated
+from prebake.media.kinds import AUDIO, SCENES, Media
+from prebake.media.payload import Payload
+from prebake.media.sizes import Size
+from prebake.media.video import Selection
+from prebake.media.views.view import Viewing, make_view
+from prebake.sources.location import Location, PayloadReader
+from prebake.stages.assembly.kept_media import clip_of
+from prebake.stages.planning.manifest import Manifest
+from prebake.store.release import SourceRecord
+
+FIRST_ROWS = 3
+SHOWN_LETTERS = 60
+PROBED_SAMPLES = 200
+PROBED_SECONDS = 3600
+PROBE_TIME_LIMIT = 60
+FORMS_SHOWN = 8
+_GLANCE = Framing(Selection(max_frames=1), resolution="256", aspect_ratio=None, max_side=None, pad=False)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What decoding some of a source's samples showed."""
+
+    label: str
+    forms: Counter[str]  # sample rates, or picture sizes
+    rejects: dict[str, Reject]  # by id
+    kept_bytes: float  # what `keep_media` would add for the whole source
+
+    @property
+    def samples(self) -> int:
+        return self.forms.total() + len(self.rejects)
+
+
+def probe(samples: pa.Table, media: Media) -> Probe:
+    """Decodes evenly spread samples: all of a small source, and at most about an hour of a large one."""
+    readable = samples.filter(pc.is_null(samples["reason"]))
+    affordable = len(readable) * PROBED_SECONDS / max(total_seconds(readable), 1)
+    wanted = min(len(readable), PROBED_SAMPLES, max(int(affordable), 3))
+    reader, forms, rejects, size, seconds = PayloadReader(media), Counter[str](), {}, 0, 0.0
+    look = _listen if media is AUDIO else partial(_peer if media is SCENES else _glance, Isolated(PROBE_TIME_LIMIT))
+    for sample in readable.take(np.linspace(0, len(readable) - 1, wanted).round().astype(int)).to_pylist():
+        try:
+            payload = reader.read(Location.loads(sample["location"]), sample["digest"])
+            form, length = look(payload)
+            size += payload.extent.size if payload.extent else len(clip_of(sample["id"], payload, media).data)
+        except Reject as reject:
+            rejects[sample["id"]] = Reject(reject.reason, reject.detail)
+        else:
+            forms[form] += 1
+            seconds += length
+    if media is AUDIO:
+        return Probe("Rates", forms, rejects, size / seconds * total_seconds(samples) if seconds else 0)
+    return Probe("Sizes", forms, rejects, size / max(forms.total(), 1) * len(readable))
+
+
+def _listen(payload: Payload) -> tuple[str, float]:
+    audio = decode_audio(payload)
+    return f"{audio.rate:,} Hz", audio.seconds
+
+
+def _glance(isolated: Isolated, payload: Payload) -> tuple[str, float]:
+    clip = isolated.call(make_clip, payload, _GLANCE, raw_bytes)
+    rate = f" at {clip.facts.fps:.4g} fps" if clip.seconds else ""
+    return f"{clip.facts.original_width}×{clip.facts.original_height}{rate}{', HDR' * clip.facts.hdr}", clip.seconds
+
+
+def _peer(isolated: Isolated, payload: Payload) -> tuple[str, float]:
+    view = isolated.call(make_view, payload, Viewing(Size(8, 8), max_frames=1))
+    return f"{count(view.original_frames, 'frame')} of {view.original.width}×{view.original.height}", 0
+
+
+def describe_source(manifest: Manifest, source: SourceRecord, probed: Probe) -> list[str]:
+    own = pc.equal(manifest.samples["source"], source.name)
+    samples, metadata = manifest.samples.filter(own), manifest.metadata.filter(own)
+    columns = [name for name in metadata.column_names if metadata[name].null_count < len(metadata)]
+    forms = tally(dict(probed.forms.most_common(FORMS_SHOWN))) + ", and others" * (len(probed.forms) > FORMS_SHOWN)
+    share = f", in {probed.samples:,} samples tried" if probed.samples < len(samples) else ""
+    lines = {
+        "Layout": source.layout + (f", at revision {source.revision}" if source.revision else ""),
+        "Columns": ", ".join(columns),
+        "Samples": amount(source.samples, total_seconds(samples)),
+        "Splits": tally(Counter(samples["split"].to_pylist())),
+        probed.label: forms and forms + share,
+        "Skipped": tally(source.skipped),
+    }
+    rows = [
+        "Row: " + json.dumps({name: _shorten(value) for name, value in row.items()}, ensure_ascii=False)
+        for row in metadata.select(columns)[:FIRST_ROWS].to_pylist()
+    ]
+    return [f"{label}: {text}" for label, text in lines.items() if text] + rows
+
+
+def describe_duplicates(samples: pa.Table) -> str:
+    readable = samples.filter(pc.is_valid(samples["digest"]))
+    groups = readable.group_by("digest").aggregate([("split", "count_distinct")])
+    if not (repeats := len(readable) - len(groups)):
+        return "Duplicates: none"
+    leaking = int((groups["split_count_distinct"].to_numpy() > 1).sum())
+    leaks = f"; {count(leaking, 'clip')} in more than one split" if leaking else ""
+    return f"Duplicates: {count(repeats, 'sample')} with the same media as another, computed once{leaks}"
+
+
+def name_columns(names: Iterable[str]) -> str:
+    """A numbered series is shown by its ends."""
+    series = (list(each) for _, each in groupby(names, lambda name: name.rstrip("0123456789")))
+    return ", ".join(f"{each[0]} … {each[-1]}" if len(each) > 2 else ", ".join(each) for each in series)
+
+
+def total_seconds(samples: pa.Table) -> float:
+    return float(pc.sum(samples["seconds"]).as_py() or 0)
+
+
+def amount(samples: int, seconds: float) -> str:
+    """Images have no length."""
+    return f"{samples:,}" if samples and not seconds else f"{samples:,}, about {duration(seconds)}"
+
+
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} ({number:,})" for name, number in counts.items())
+
+
+def _shorten(value: object) -> object:
+    if value is None or isinstance(value, int | float):
+        return value
+    return text if len(text := str(value)) <= SHOWN_LETTERS else text[: SHOWN_LETTERS - 1] + "…"

@@ -1,0 +1,25 @@
+"""A Hub repo's Parquet files or tars, of which only those that were never listed need be on disk."""
+
+from prebake.media.kinds import suffix_of
+from prebake.sources.hub.files import HubTree
+from prebake.sources.layouts.detection import Wanted, layout_of
+from prebake.sources.layouts.packed import Copy, is_listed, packed_layout
+from prebake.sources.layouts.parquet import PARQUET, embeds_media
+from prebake.sources.layouts.webdataset import WEBDATASET
+from prebake.sources.rows import Layout
+
+
+def layout_of_packed(tree: HubTree, files: list[str], wanted: Wanted) -> Layout:
+    listed, new = {}, files
+    if tree.stock:
+        copies = {name: Copy(tree.copy_of(name), str(tree.snapshot.files[name].size)) for name in files}
+        listed = {name: copy for name, copy in copies.items() if is_listed(tree, copy, wanted.columns)}
+        new = tree.stock.admit(tree, files, known=listed)
+    tree.fetch(new if wanted.whole else [])
+    form = PARQUET if suffix_of(files[0]) == ".parquet" else WEBDATASET
+    if form is PARQUET and new and not listed and not embeds_media(tree.fetch_one(new[0]), tree.describe(new[0])):
+        if tree.stock:
+            tree.stock.exempt(tree, files)
+        return layout_of(tree, files, wanted)
+    readable = {*listed, *new}
+    return packed_layout(tree, [name for name in files if name in readable], form, wanted.columns, wanted.whole, listed)

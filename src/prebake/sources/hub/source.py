@@ -1,0 +1,156 @@
+"""A dataset on the Hugging Face Hub: Parquet, a folder of media or WebDataset."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Self
+
+from prebake.console import count, log
+from prebake.errors import TerminalError
+from prebake.hub import DatasetId
+from prebake.media.kinds import SCENES, Media, is_media, suffix_of
+from prebake.sources.base import Listing, Source
+from prebake.sources.hub.configs import FilesBySplit, choose_config, files_by_split, read_configs
+from prebake.sources.hub.files import HubTree, take_snapshot
+from prebake.sources.hub.packed import layout_of_packed
+from prebake.sources.hub.stock import HubStock
+from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
+from prebake.sources.layouts.loose import warn_of_unread_text
+from prebake.sources.layouts.scenes import scene_layout
+from prebake.sources.rows import Layout, Row
+from prebake.sources.selection import NothingSelected, select
+from prebake.sources.splits import is_same_split, no_such_split, split_by_table
+from prebake.sources.tables.records import TABLE_SUFFIXES
+from prebake.sources.tree import is_hidden
+from prebake.store.workspace import Workspace
+
+_PACKED = (".parquet", ".tar")
+
+
+class HubSource(Source):
+    hub: DatasetId
+    config: str | None = None
+    revision: str | None = None
+    _stock: HubStock | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or posixpath.basename(self.hub)
+
+    def stocked(self, stock: HubStock) -> Self:
+        source = self.model_copy()
+        source._stock = stock
+        return source
+
+    def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
+        repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media, self._stock)
+        tree, layout = self._scenes(repo) if media is SCENES else self._as_datasets_would(repo, limit)
+        try:
+            listing = select(self, tree, layout, limit, origin=self.hub)
+        except NothingSelected:
+            if not (self._stock and self._stock.unread):  # else a later wave may find some
+                raise
+            listing = Listing(self.hub, layout.name, [])
+        return replace(listing, revision=repo.snapshot.commit)
+
+    def _scenes(self, repo: HubTree) -> tuple[HubTree, Layout]:
+        """`datasets` has no rules for scenes, so the repo is read like a folder."""
+        folder = f"{self.config}/" if self.config else ""
+        names = [name for name in repo.snapshot.files if name.startswith(folder) and not is_hidden(name)]
+        if folder and not names:
+            raise TerminalError(f"{self.hub} has no folder {self.config!r}, which `config` names. Correct that.")
+        tree = replace(repo, visible=names)
+        return tree, scene_layout(tree, self.columns)
+
+    def _as_datasets_would(self, repo: HubTree, limit: int | None) -> tuple[HubTree, Layout]:
+        names = {name for name in repo.snapshot.files if not repo.media.is_other(name)}
+        if (script := f"{posixpath.basename(self.hub)}.py") in names:
+            raise TerminalError(
+                f"{self.hub} needs its loading script, {script}, and prebake runs no code from the Hub. Use a Parquet "
+                "copy of it (`revision: refs/convert/parquet`, if the Hub made one), or download it and give a `path`."
+            )
+        card, standalone = (
+            repo.read(name).decode("utf-8-sig", "replace") if name in names else ""
+            for name in ("README.md", ".huggingface.yaml")
+        )
+        config = choose_config(read_configs(card, standalone, self.hub), self.config, names, self.hub)
+        splits, passed_over = files_by_split(config, names, self.hub)
+        owners = self._split_of_each(splits)
+        tree, layout = self._layout(repo, owners, Wanted(self.columns, None, limit is None))
+        if any(is_media(name) or _is_packed(name) for name in owners):  # else its tables read or count those clips
+            layout.skipped["no_split"] += passed_over
+        return tree, layout
+
+    def _split_of_each(self, splits: FilesBySplit) -> dict[str, str | None]:
+        """For each file that is to be read. None for a table that several splits share."""
+        if self.split and splits:
+            # The very name first: a repo may have both `dev` and `validation`.
+            chosen = [self.split] if self.split in splits else [s for s in splits if is_same_split(s, self.split)][:1]
+            if not chosen:
+                raise no_such_split(self.hub, self.split, splits)
+            splits = {split: splits[split] for split in chosen}
+        owners: dict[str, str | None] = {}
+        for split, names in splits.items():
+            for name in names:
+                if name in owners and (is_media(name) or _is_packed(name)):
+                    raise TerminalError(
+                        f"{self.hub}/{name} is in the splits {owners[name]} and {split}. Choose one with `split:`."
+                    )
+                owners[name] = None if name in owners else split
+        return owners
+
+    def _layout(self, repo: HubTree, owners: dict[str, str | None], wanted: Wanted) -> tuple[HubTree, Layout]:
+        """As in `datasets`, the commonest kind of file decides."""
+        names = [name for name in repo.snapshot.files if not is_hidden(name)]
+        kinds = Counter(suffix_of(name) for name in owners if _is_packed(name))
+        clips = list(filter(repo.media.holds, owners))
+        packed = max(kinds, key=lambda suffix: (kinds[suffix], suffix == ".parquet"), default=None)
+        if clips and len(clips) > kinds[packed or ""]:
+            if packed:
+                log.warning(
+                    "%s: the loose files are read, and not %s.", self.hub, count(kinds[packed], f"{packed} file")
+                )
+            names = [name for name in names if name in owners or not self._is_of_another_split(name)]
+            visible = [*_with_their_tables(clips, names, owners), *filter(repo.media.is_other, names)]
+            tree = replace(repo, visible=visible, splits=owners)
+            layout = find_layout(tree, wanted)
+            return tree, replace(layout, rows=_in_these_splits(layout, tree))
+        tree = replace(repo, visible=names, splits=owners)
+        tables = TABLE_SUFFIXES - {".txt"} if any(map(repo.media.holds, names)) else ()
+        files = [name for name in owners if (suffix_of(name) == packed if packed else suffix_of(name) in tables)]
+        if not files:
+            raise TerminalError(
+                f"{self.hub} has no Parquet files, plain tars or loose {repo.media.name} in this config and split. "
+                "Correct those settings; or download and unpack it, and give a `path`."
+            )
+        if packed == ".tar":
+            warn_of_unread_text(tree)
+        return tree, (layout_of_packed if packed else layout_of)(tree, files, wanted)
+
+    def _is_of_another_split(self, table: str) -> bool:
+        """The rows of `train.csv` would find their namesakes among the clips of `test`."""
+        split = split_by_table(table)
+        return bool(self.split and split and not is_same_split(split, self.split))
+
+
+def _is_packed(name: str) -> bool:
+    return suffix_of(name) in _PACKED and posixpath.basename(name) != "metadata.parquet"
+
+
+def _with_their_tables(clips: list[str], names: list[str], owners: dict[str, str | None]) -> list[str]:
+    """A table or a transcript counts if it is in the config, or beside or above one of its clips."""
+    folders = {"/".join(parts[:end]) for clip in clips for parts in [clip.split("/")] for end in range(len(parts))}
+    others = (name for name in names if not is_media(name) and not _is_packed(name))
+    return clips + [name for name in others if name in owners or posixpath.dirname(name) in folders]
+
+
+def _in_these_splits(layout: Layout, tree: HubTree) -> Iterator[Row]:
+    """One table may list the clips of several splits and configs."""
+    for row in layout.rows:
+        if split := tree.split_of(row.name):
+            row.split = split
+        elif row.name in tree.snapshot.files and tree.media.holds(row.name):
+            layout.skipped["other_split"] += 1
+            continue
+        yield row

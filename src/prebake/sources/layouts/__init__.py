@@ -1,0 +1,1 @@
+"""The ways that people lay a dataset out, each read as rows."""

@@ -1,0 +1,112 @@
+"""Tells which layout a source has, from the names of its files."""
+
+from dataclasses import dataclass
+
+from prebake.console import count, log
+from prebake.errors import TerminalError
+from prebake.media.kinds import AUDIO, is_media, suffix_of
+from prebake.sources.columns import Columns
+from prebake.sources.layouts.listed import listed_layout
+from prebake.sources.layouts.loose import bare_files, librispeech, sidecars, warn_of_unread_text
+from prebake.sources.layouts.packed import Format, packed_layout
+from prebake.sources.layouts.parquet import PARQUET, embeds_media
+from prebake.sources.layouts.table_names import named_tables, tables_by_content
+from prebake.sources.layouts.webdataset import WEBDATASET
+from prebake.sources.rows import Layout
+from prebake.sources.splits import is_same_split, no_such_split
+from prebake.sources.tables.records import TABLE_SUFFIXES
+from prebake.sources.tree import Tree
+
+_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+_SPREADSHEETS = (".xlsx", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    columns: Columns
+    split: str | None
+    whole: bool  # not a preview
+
+
+def find_layout(tree: Tree, wanted: Wanted) -> Layout:
+    media = tree.media_names
+    parquet = [name for name in tree.names if suffix_of(name) == ".parquet"]
+    tars = [name for name in tree.names if suffix_of(name) == ".tar"]
+    archives = [name for name in tree.names if name.lower().endswith(_ARCHIVES)]
+    if (tables := named_tables(tree)) and (media or not (parquet or tars)):
+        return layout_of(tree, tables, wanted)
+    if shards := [name for name in parquet if _embeds(tree, name)]:
+        layout = layout_of(tree, shards, wanted)
+        layout.skipped.update(no_row=len(media), other_media=len(tree.other_media))
+        return layout
+    if media:
+        if archives:
+            log.warning("%s: the loose files are read, and not %s.", tree.describe(), count(len(archives), "archive"))
+        return _loose_layout(tree, media, wanted)
+    if tars:
+        warn_of_unread_text(tree)
+        return layout_of(tree, tars, wanted)
+    advice = f"Unpack {archives[0]}." if archives else "Correct its `path`, or mount its disk."
+    if not archives and tree.other_media:
+        advice = f"The recipe's features cannot read files such as {min(tree.other_media)}. {advice}"
+    if not archives and any(suffix_of(name) in TABLE_SUFFIXES - {".txt"} for name in tree.names):
+        advice = "If its tables name files that are elsewhere, give that folder as `root:`."
+    raise TerminalError(f"The source {tree.describe()} holds no {tree.media.name}. {advice}")
+
+
+def _loose_layout(tree: Tree, media: list[str], wanted: Wanted) -> Layout:
+    columns = wanted.columns
+    if tree.media is AUDIO and (layout := librispeech(tree, columns)):
+        return layout
+    tables = tables_by_content(tree, columns, likely=True)
+    if not tables and (layout := sidecars(tree, columns, wanted.whole)):
+        return layout
+    if tables := tables or tables_by_content(tree, columns, likely=False):
+        return _listed(tree, tables, wanted)
+    if sheet := next((name for name in tree.names if suffix_of(name) in _SPREADSHEETS), None):
+        log.warning("%s is not read. If it holds the transcripts, save it as metadata.csv.", tree.describe(sheet))
+    warn_of_unread_text(tree)
+    return bare_files(tree, media, columns, others=len(tree.other_media))
+
+
+def layout_of(tree: Tree, files: list[str], wanted: Wanted) -> Layout:
+    """Of some files of one kind: tables, Parquet or tars."""
+    suffix = suffix_of(files[0])
+    if tree.media.cannot_read(files[0]):
+        raise TerminalError(
+            f"The recipe's features read {tree.media.name}, not {tree.describe(files[0])}. Correct one."
+        )
+    if is_media(files[0]):
+        return bare_files(tree, files, wanted.columns)
+    if files[0].lower().endswith(_ARCHIVES):
+        return _packed(tree, _in_split(tree, files, wanted.split), WEBDATASET, wanted)
+    if suffix == ".parquet" and _embeds(tree, (chosen := _in_split(tree, files, wanted.split))[0]):
+        return _packed(tree, chosen, PARQUET, wanted)
+    return _listed(tree, files, wanted)
+
+
+def _listed(tree: Tree, tables: list[str], wanted: Wanted) -> Layout:
+    """A table of speakers or a list of names may leave the transcripts to a file beside each clip."""
+    layout = listed_layout(tree, tables, wanted.columns)
+    if not any("text" in row.metadata for row in layout.rows) and (beside := sidecars(tree, Columns(), whole=True)):
+        texts = {row.name: row.metadata for row in beside.rows}
+        for row in layout.rows:
+            row.metadata |= texts.get(row.name, {})
+    return layout
+
+
+def _packed(tree: Tree, files: list[str], form: Format, wanted: Wanted) -> Layout:
+    return packed_layout(tree, files, form, wanted.columns, wanted.whole)
+
+
+def _embeds(tree: Tree, name: str) -> bool:
+    return embeds_media(tree.fetch_one(name), tree.describe(name))
+
+
+def _in_split(tree: Tree, files: list[str], wanted: str | None) -> list[str]:
+    """Files of other splits are not even opened."""
+    splits = {name: tree.split_of_table(name) for name in files}
+    chosen = [name for name, split in splits.items() if not wanted or not split or is_same_split(split, wanted)]
+    if wanted and not chosen:
+        raise no_such_split(tree.describe(), wanted, filter(None, splits.values()))
+    return chosen

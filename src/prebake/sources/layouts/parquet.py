@@ -1,0 +1,92 @@
+"""Parquet with the media in a column."""
+
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from prebake.media.kinds import AUDIO, VISUAL, Media
+from prebake.sources.columns import Columns, ambiguous, choose_media
+from prebake.sources.layouts.null_columns import holds_values
+from prebake.sources.layouts.packed import Entry, Format
+from prebake.sources.location import Cell, Location
+from prebake.sources.tables.records import open_parquet
+from prebake.store.digests import digest_of
+
+BATCH_ROWS = 16  # media can be large, and a preview wants few
+_OWN = "prebake.media"  # in a listing, the column that stands for the media
+
+
+def embeds_media(path: Path, where: str) -> bool:
+    """Not so if its media column has paths alone: then it is a table that names files. Reads no large media."""
+    with open_parquet(path, where) as file:
+        leaves = {
+            f"{field.name}.bytes" if pa.types.is_struct(field.type) else field.name
+            for field in file.schema_arrow
+            if _holds_bytes(field.type)
+        }
+        return bool(leaves) and (not file.metadata.num_rows or holds_values(path, file.metadata, leaves))
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+        kind = kind.field("bytes").type
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def _features(schema: pa.Schema) -> dict[str, dict[str, Any]]:
+    """What `datasets` noted of each column."""
+    try:
+        features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
+        return {name: feature for name, feature in features.items() if isinstance(feature, dict)}
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return {}
+
+
+def _media_column(schema: pa.Schema, columns: Columns, where: str, kind: Media) -> str:
+    binary = [field.name for field in schema if _holds_bytes(field.type)]
+    types = {name: _features(schema).get(name, {}).get("_type") for name in binary}
+    marked = [name for name in binary if types[name] in kind.types]
+    others = [each for each in AUDIO.types + VISUAL.types if each not in kind.types]
+    likely = marked or [name for name in binary if (types[name] or name.capitalize()) not in others] or binary
+    if len(marked) > 1 and not columns.media:
+        raise ambiguous("media", marked, where)
+    return choose_media(binary, likely.__contains__, columns, where)
+
+
+def _list(path: Path, where: str, columns: Columns, kind: Media) -> Iterator[pa.Table]:
+    with open_parquet(path, where) as file:
+        schema = file.schema_arrow
+        media = _media_column(schema, columns, where, kind)
+        carried = [field.name for field in schema if not _holds_bytes(field.type)]
+        labels = {name: each["names"] for name, each in _features(schema).items() if each.get("names")}
+        for group in range(file.num_row_groups):
+            start = 0
+            for batch in file.iter_batches(BATCH_ROWS, [group], [media, *carried]):
+                table = pa.Table.from_batches([batch]).select(carried).replace_schema_metadata(None)
+                for name in labels.keys() & carried:
+                    names = [dict(enumerate(labels[name])).get(code) for code in table[name].to_pylist()]
+                    table = table.set_column(carried.index(name), name, pa.array(names, pa.string()))
+                cells = [
+                    json.dumps([Cell(media, group, row), *_describe(value, kind)])
+                    for row, value in enumerate(batch[media].to_pylist(), start)
+                ]
+                start += len(batch)
+                yield pa.table({**dict(zip(carried, table.columns, strict=True)), _OWN: cells})
+
+
+def _describe(value: dict[str, Any] | bytes | None, kind: Media) -> tuple[str, str | None, float]:
+    name, data = (value.get("path"), value["bytes"]) if isinstance(value, dict) else (None, value)
+    name = str(name or "").replace("\\", "/").rpartition("/")[2]  # the rest is its author's folders
+    return (name, None, 0) if data is None else (name, digest_of(data), kind.measure(io.BytesIO(data)))
+
+
+def _entry(path: Path, values: dict[str, Any]) -> Entry:
+    cell, name, digest, seconds = json.loads(values.pop(_OWN))
+    return Entry(name, Location(str(path), cell=Cell(*cell)), digest, seconds, values)
+
+
+PARQUET = Format("Parquet", _list, _entry)

@@ -1,0 +1,106 @@
+"""Which of a source's files are its metadata tables."""
+
+import posixpath
+import re
+from collections import defaultdict
+
+from prebake.console import log
+from prebake.errors import TerminalError
+from prebake.media.kinds import is_media, suffix_of, without_media_suffix
+from prebake.sources.columns import Columns, plain_name
+from prebake.sources.layouts.finder import Finder
+from prebake.sources.layouts.listed import SAMPLE_ROWS, file_name_in
+from prebake.sources.splits import USUAL_SPLITS, split_by_table
+from prebake.sources.tables.records import TABLE_SUFFIXES, read_metadata
+from prebake.sources.tree import Tree
+
+_TABLE_WORD = re.compile(r"meta_?data|manifest|transcript|file_?list")
+
+
+def named_tables(tree: Tree) -> list[str]:
+    """The tables whose names say what they are: in each folder, those of the first rank."""
+    ranked: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name in _candidates(tree):
+        if rank := _rank(name):
+            ranked[posixpath.dirname(name)][rank].append(name)
+    return [name for ranks in ranked.values() for name in _unambiguous(tree, ranks[min(ranks)])]
+
+
+def _candidates(tree: Tree) -> list[str]:
+    tables = [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES]
+    stems = {without_media_suffix(name) for name in tree.names if is_media(name)} if tables else set()
+    return [name for name in tables if not _is_sidecar(name, stems)]
+
+
+def _is_sidecar(name: str, stems: set[str]) -> bool:
+    """`test.txt` belongs to `test.wav`, but `test.csv` is a table whatever the clips are called."""
+    return name.rpartition(".")[0] in stems and (suffix_of(name) in (".txt", ".json") or not _is_usual(name))
+
+
+def _is_usual(name: str) -> bool:
+    return bool(_rank(name) or split_by_table(name))
+
+
+def _rank(name: str) -> int | None:
+    stem, suffix = plain_name(posixpath.basename(name).rpartition(".")[0]), suffix_of(name)
+    if stem in ("metadata", "meta_data") and suffix not in (".json", ".txt"):
+        return 1
+    if suffix == ".tsv" and stem in USUAL_SPLITS:  # Common Voice's splits, before the pool they are from
+        return 2
+    if suffix == ".tsv" and stem == "validated":
+        return 3
+    return None
+
+
+def tables_by_content(tree: Tree, columns: Columns, likely: bool) -> list[str]:
+    """Other files whose rows name media: those with a likely name, or else any table at the top."""
+    names = [
+        name
+        for name in _candidates(tree)
+        if likely == bool(_is_called_a_table(name) or split_by_table(name))
+        if likely or ("/" not in name and suffix_of(name) != ".txt")
+    ]
+    if not names:
+        return []
+    finder = Finder(tree)
+    found, unread = defaultdict(list), []
+    for name in names:
+        if _names_media(tree, name, finder, columns, likely):
+            found[posixpath.dirname(name)].append(name)
+        elif _is_called_a_table(name):
+            unread.append(name)
+    if unread:
+        log.warning("%s is not read, because its rows do not name the media files.", tree.describe(unread[0]))
+    return [name for each in found.values() for name in _unambiguous(tree, each)]
+
+
+def _is_called_a_table(name: str) -> bool:
+    return bool(_TABLE_WORD.search(plain_name(posixpath.basename(name))))
+
+
+def _names_media(tree: Tree, name: str, finder: Finder, columns: Columns, likely: bool) -> bool:
+    try:
+        records = read_metadata(tree, name, finder.names_file, columns).records[:SAMPLE_ROWS]
+    except TerminalError:
+        # A broken table is the user's to mend, lest its transcripts go missing unnoticed. Other files are not ours.
+        with tree.fetch_one(name).open("rb") as file:
+            head = file.read(4096)
+        if finder.is_mentioned_in(head.replace(b"\0", b"").decode(errors="replace")):
+            raise
+        return False
+    naming = sum(
+        (likely or len(values) > 1) and any(finder.names_file(file_name_in(cell)) for cell in values.values())
+        for _, values in records
+    )
+    return 2 * naming >= len(records) > 0
+
+
+def _unambiguous(tree: Tree, tables: list[str]) -> list[str]:
+    """A folder has one table, or one for each split."""
+    splits = [tree.split_of_table(name) for name in tables]
+    if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
+        raise TerminalError(
+            f"{tree.describe()} has more than one table that could be its metadata: {', '.join(tables)}. "
+            f"Name one in the source's `path`, such as {tree.describe(tables[0])}."
+        )
+    return tables

@@ -1,0 +1,138 @@
+"""WebDataset tars: the members that share a name, up to its extension, make one sample."""
+
+import io
+import json
+import os
+import posixpath
+import tarfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import pyarrow as pa
+
+from prebake.errors import PassingReject, TerminalError, TransientError
+from prebake.media.extent import Extent
+from prebake.media.kinds import Media, is_media, suffix_of
+from prebake.sources.columns import Columns, ambiguous
+from prebake.sources.layouts.packed import Entry, Format
+from prebake.sources.location import Location, Member
+from prebake.sources.tables.limits import Keys
+from prebake.sources.tables.records import parse_json
+from prebake.sources.tree import is_hidden, printable
+from prebake.store.digests import Digest, digest_of, digest_of_stream
+from prebake.text import check_text_size, decode_text
+
+BATCH_SAMPLES = 16
+MOST_HELD_BYTES = 16 << 20  # larger media is hashed a piece at a time
+MAX_HEADER_BYTES = 1 << 20  # of a long name, or of a member's further attributes
+TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".cls", ".json")
+
+Members = dict[str, Member]  # by what follows the sample's key, such as `flac`
+
+
+def _list(path: Path, where: str, columns: Columns, kind: Media) -> Iterator[pa.Table]:
+    with path.open("rb") as file:
+        samples = list(_group(_members(file, where), kind).items())
+        keys = Keys(where)
+        for start in range(0, len(samples), BATCH_SAMPLES):
+            batch = samples[start : start + BATCH_SAMPLES]
+            described = [_describe(file, key, parts, where, columns, kind) for (key, _), parts in batch]
+            for *_, values in described:
+                keys.add(values)
+            yield pa.table({"sample": list(map(json.dumps, described))})
+
+
+class _Header(tarfile.TarInfo):
+    """tarfile believes any size, and reads that much of an extended header at once."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        header = super().frombuf(buf, encoding, errors)
+        if header.size < 0 or (header.type in b"LKxXg" and header.size > MAX_HEADER_BYTES):
+            raise tarfile.ReadError(f"a header claims {header.size:,} bytes")
+        return header
+
+
+def _members(file: BinaryIO, where: str) -> list[tuple[str, Member]]:
+    """Nothing is unpacked, so no name or link can reach outside the tar."""
+    members, known, size = [], {}, os.fstat(file.fileno()).st_size
+    try:
+        with tarfile.open(fileobj=file, mode="r:", tarinfo=_Header) as tar:
+            for info in tar:
+                if info.size < 0 or not info.offset < tar.offset <= size:
+                    raise tarfile.ReadError("it breaks off before its end")
+                if info.isreg() and not info.issparse():
+                    known[info.name] = Member(info.offset_data, info.size)
+                member = known.get(info.linkname if info.islnk() else info.name)
+                name = printable(posixpath.normpath("/" + info.name)).lstrip("/")
+                if member and not is_hidden(name) and (is_media(name) or suffix_of(name) in TEXT_SUFFIXES):
+                    members.append((name, member))
+            file.seek(tar.offset)
+            if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes a bad header for the end
+                raise tarfile.ReadError("it breaks off before its end")
+    except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
+        raise TerminalError(
+            f"{where} cannot be read as a plain tar ({error}). Copy it again or, if it is compressed, decompress it."
+        ) from None
+    return members
+
+
+def _group(members: list[tuple[str, Member]], kind: Media) -> dict[tuple[str, int], Members]:
+    """WebDataset's key ends at the first dot, but `take.1.wav` and `take.2.wav` are not one sample."""
+    media_stems = {name.rpartition(".")[0] for name, _ in members if kind.holds(name)}
+    text_stems = {name.rpartition(".")[0] for name, _ in members if not is_media(name)}
+    samples: dict[tuple[str, int], Members] = defaultdict(dict)
+    seen: Counter[str] = Counter()
+    for name, member in members:
+        folder, base = posixpath.split(name)
+        stem, short = name.rpartition(".")[0], posixpath.join(folder, base.partition(".")[0])
+        alone = stem in media_stems and (stem in text_stems or short not in text_stems)
+        key = stem if alone else short
+        samples[key, seen[name]][name[len(key) + 1 :].lower()] = member
+        seen[name] += 1
+    return samples
+
+
+def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Columns, kind: Media) -> list[Any]:
+    values: dict[str, Any] = {"__key__": key} if columns.id == "__key__" else {}
+    media = [field for field in parts if kind.holds(f"{key}.{field}")]
+    if not media and (other := next(filter(is_media, (f"{key}.{field}" for field in parts)), None)):
+        return [other, None, None, 0, {}]
+    for field in (field for field in parts if not is_media(f"{key}.{field}")):
+        place = f"{where}: {key}.{field}"
+        check_text_size(parts[field].size, place)
+        text = decode_text(_read(file, parts[field]), place)
+        value = parse_json(text, place) if field.endswith("json") else text.strip("\n")
+        values |= value if isinstance(value, dict) else {field: value}
+    if columns.media:
+        media = [field for field in media if field == columns.media.lower().lstrip(".")]
+    if len(media) > 1:
+        raise ambiguous("media", media, f"{where}: {key}")
+    if not media:
+        return [key, None, None, 0, values]
+    return [f"{key}.{media[0]}", parts[media[0]], *_inspect(file, parts[media[0]], where, kind), values]
+
+
+def _read(file: BinaryIO, member: Member) -> bytes:
+    file.seek(member.offset)
+    return file.read(member.size)
+
+
+def _inspect(file: BinaryIO, member: Member, where: str, kind: Media) -> tuple[Digest, float]:
+    if member.size <= MOST_HELD_BYTES:
+        return digest_of(data := _read(file, member)), kind.measure(io.BytesIO(data))
+    try:
+        with Extent.of(file.name, *member).open() as media:
+            return digest_of_stream(media), kind.measure(media)
+    except PassingReject:
+        raise TransientError(f"{where} changed while it was read. Run again once it is written.") from None
+
+
+def _entry(path: Path, listed: dict[str, Any]) -> Entry:
+    name, member, digest, seconds, values = json.loads(listed["sample"])
+    return Entry(name, Location(str(path), member=member and Member(*member)), digest, seconds, values)
+
+
+WEBDATASET = Format("WebDataset", _list, _entry)

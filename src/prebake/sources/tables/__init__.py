@@ -1,0 +1,1 @@
+"""Metadata files: CSV and its relatives, JSON and Parquet."""

@@ -1,0 +1,110 @@
+"""A metadata file's records, whatever its format."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from prebake.errors import TerminalError
+from prebake.media.kinds import suffix_of
+from prebake.sources.columns import Columns
+from prebake.sources.rows import drained
+from prebake.sources.tables.delimited import NamesFile, read_delimited
+from prebake.sources.tables.limits import (
+    MAX_NESTING,
+    Keys,
+    check_bytes,
+    check_nesting,
+    check_parquet,
+    check_rows,
+    check_text_file,
+    too_deep,
+)
+from prebake.sources.tree import Tree
+from prebake.store.formats import is_damage
+from prebake.store.pandas_import import bring_pandas_if_needed
+from prebake.text import decode_text, unfenced
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".psv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"})
+_JSON = json.JSONDecoder(strict=False)
+
+Record = tuple[str, dict[str, Any]]  # its place, for messages, and its values
+
+
+@dataclass(frozen=True)
+class Table:
+    records: list[Record]
+    ljspeech: bool = False
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list({name: None for _, values in self.records for name in values})
+
+
+def read_metadata(tree: Tree, name: str, names_file: NamesFile, columns: Columns) -> Table:
+    path, where = tree.fetch_one(name), tree.describe(name)
+    if suffix_of(name) == ".parquet":
+        with open_parquet(path, where) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_bytes(sum(group.total_byte_size for group in groups), where)
+            rows = file.read().to_pylist()
+        return Table([(f"{where}, row {number}", values) for number, values in enumerate(rows, 1)])
+    check_text_file(path, where)
+    data = path.read_bytes()
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise TerminalError(f"{where} is a spreadsheet or an archive, not text. Save it as CSV, in UTF-8.")
+    text = unfenced(decode_text(data, where))
+    del data
+    if suffix_of(name) in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith('{"'):
+        return Table(list(_json_records(text, where)))
+    lines, ljspeech = read_delimited(text, where, names_file, columns.header_words)
+    return Table([(f"{where}, line {number}", values) for number, values in drained(lines)], ljspeech)
+
+
+@contextmanager
+def open_parquet(path: Path, where: str) -> Iterator[pq.ParquetFile]:
+    try:
+        with path.open("rb") as stream, pq.ParquetFile(stream, page_checksum_verification=True) as file:
+            check_parquet(file.metadata, where)
+            bring_pandas_if_needed(file.schema_arrow)
+            yield file
+    except (OSError, pa.ArrowException, UnicodeDecodeError, OverflowError) as error:
+        if isinstance(error, OSError | MemoryError) and not is_damage(error):
+            raise
+        raise TerminalError(f"{where} cannot be read as Parquet ({error}). Copy or write it again.") from None
+
+
+def parse_json(text: str, where: str, first_line: int = 1) -> Any:
+    try:
+        value = _JSON.decode(text)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise TerminalError(f"{where}, line {line}: this is not JSON ({error.msg}). Correct or delete it.") from None
+    except RecursionError:
+        raise too_deep(f"{where}, line {first_line}") from None
+    except ValueError:
+        raise TerminalError(f"{where}, line {first_line}: a number is too long. Put it in quotes.") from None
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        check_nesting(value, f"{where}, line {first_line}")
+    return value
+
+
+def _json_records(text: str, where: str) -> Iterator[Record]:
+    if text.lstrip().startswith("["):
+        check_rows(len(items := parse_json(text, where)), where)
+        values = ((f"{where}, item {n}", item) for n, item in enumerate(items, 1))
+    else:
+        lines = ((n, line.strip().removesuffix(",")) for n, line in enumerate(text.split("\n"), 1))
+        values = ((f"{where}, line {n}", parse_json(line, where, n)) for n, line in lines if line)
+    keys = Keys(where)
+    for place, value in values:
+        if not isinstance(value, dict):
+            raise TerminalError(f'{place} is not an object. Write each row as {{"file_name": ..., "text": ...}}.')
+        keys.add(value)
+        yield place, value

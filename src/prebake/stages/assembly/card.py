@@ -1,0 +1,116 @@
+"""The dataset card: what `datasets` reads to find the parts, and what a person reads to trust them."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+import yaml
+
+from prebake.console import count
+from prebake.media.kinds import AUDIO, SCENES, Media
+from prebake.stages.assembly.kept_media import MEANINGS
+from prebake.store.media_columns import FILE, IMAGES
+from prebake.store.release import REJECTS_FILE, FeatureRecord, Release, load_line
+
+_SCENE_MEANINGS = {
+    "scene": "Within its source. A scene's views share a world and a split",
+    "view": "The camera's number",
+    "scene_views": "How many views the scene should have. With fewer rows, it lost some to rejects",
+    "distortion": "The lens distortion that the source states, which is not undone",
+}
+
+
+def render_card(release: Release, schema: pa.Schema, media: Media) -> str:
+    splits = list(dict.fromkeys(part.split for part in release.parts))
+    in_split = {split: [part for part in release.parts if part.split == split] for split in splits}
+    # Each part by name: with a glob, `datasets` would serve stale rows from its cache.
+    data_files = [{"split": split, "path": [part.path for part in in_split[split]]} for split in splits]
+    header = {
+        "pretty_name": release.recipe,
+        "tags": ["prebake"],
+        "configs": [{"config_name": "default", "data_files": data_files}],
+    }
+    meanings = {
+        "id": "The source's name, then the sample's key in it",
+        "text": f"The {'transcript' if media is AUDIO else 'caption'}, as written",
+    }
+    meanings |= _SCENE_MEANINGS if media is SCENES else {}
+    meanings |= {field.name: MEANINGS[field.name] for field in schema if field.name in MEANINGS and field.type == FILE}
+    for feature in release.features:
+        meanings |= feature.columns
+    seconds = sum(source.seconds for source in release.sources)
+    hours = f", {_hours(seconds)} hours{'' if media is AUDIO else ' of video'}" if seconds else ""
+    sections = [
+        f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---",
+        f"# {_escape(release.recipe)}",
+        f"{count(release.rows, 'row')}{hours}. "
+        f"{'Preview' if release.preview else 'Release'} `{release.id}`, built by prebake on {release.created[:10]}.",
+        "## How to load",
+        f"```python\nfrom datasets import load_dataset\n{load_line()}```",
+        _table(["Split", "Rows"], ([split, sum(part.rows for part in in_split[split])] for split in splits)),
+        "## Columns",
+        _table(
+            ["Column", "Type", "Meaning"],
+            ([field.name, _type(field.type), meanings.get(field.name, "From the source")] for field in schema),
+        ),
+        "## Sources",
+        _table(
+            ["Source", "From", "Revision", "Layout", "Samples", "Rows", "Rejected", "Skipped", "Hours"],
+            (
+                [
+                    *(each.name, each.origin, each.revision, each.layout, each.samples, each.rows, each.rejected),
+                    *(sum(each.skipped.values()), _hours(each.seconds)),
+                ]
+                for each in release.sources
+            ),
+        ),
+        "## Features",
+        *map(_feature, release.features),
+        "## Rejects",
+        _rejects(release.reject_reasons),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _feature(feature: FeatureRecord) -> str:
+    facts = {"model": feature.model, "revision": feature.revision, **feature.facts}
+    rows = [[name.replace("_", " ").capitalize(), value] for name, value in facts.items() if value is not None]
+    table = _table(["Setting", "Value"], [*rows, ["Fingerprint", feature.fingerprint]])
+    return f"### {_escape(feature.name)}\n\n{table}"
+
+
+def _rejects(reasons: dict[str, int]) -> str:
+    if not reasons:
+        return "No sample was rejected."
+    return f"`{REJECTS_FILE}` names each one.\n\n" + _table(["Reason", "Samples"], reasons.items())
+
+
+def _hours(seconds: float) -> str:
+    return f"{seconds / 3600:,.{3 if seconds < 3600 else 1}f}"
+
+
+def _type(kind: pa.DataType) -> str:
+    if kind == IMAGES:
+        return "list of images"
+    if pa.types.is_fixed_size_list(kind):
+        return f"{kind.list_size} × {_type(kind.value_type)}"
+    if pa.types.is_list(kind):
+        return f"list of {_type(kind.value_type)}"
+    return f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind)
+
+
+def _table(header: list[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([_cell(value) for value in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    return "" if value is None else _escape(str(value))
+
+
+def _escape(text: str) -> str:
+    """Keep a user's text from being read as Markdown or HTML. An underscore inside a word is safe."""
+    text = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)

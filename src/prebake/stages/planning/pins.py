@@ -1,0 +1,55 @@
+"""Holds each model at one commit from run to run, and fingerprints the features that use it."""
+
+from prebake.errors import Reject, TerminalError
+from prebake.features import Feature
+from prebake.features.models import find_model
+from prebake.recipe import Recipe
+from prebake.store.digests import Digest, inspect_files
+from prebake.store.release import FeatureRecord, Release
+from prebake.store.run import ModelFiles, PlannedFeature
+from prebake.store.workspace import Workspace
+
+
+def remembered_pins(workspace: Workspace, recipe: Recipe, previous: list[Release | None]) -> dict[str, str]:
+    """The newest word on each model. The destinations count too, so that a pin outlives its workspace."""
+    history = [
+        (release.sequence, {each.pin: each.revision for each in release.features if each.pin and each.revision})
+        for release in filter(None, previous)
+    ]
+    planned = (run for run in workspace.runs(recipe.name) if run.plan_file.exists())
+    if last := next((run for run in planned if not run.plan.options.limit), None):  # a preview moves no pin
+        history.append((last.sequence, last.plan.pins))
+    return {pin: commit for _, pins in sorted(history, key=lambda each: each[0]) for pin, commit in pins.items()}
+
+
+def pin_feature(feature: Feature, workspace: Workspace, pins: dict[str, str]) -> PlannedFeature:
+    """Fetch the feature's model at its pinned commit. A model with no pin yet is added to `pins`."""
+    pin = f"{feature.model}@{feature.revision or 'main'}"
+    model = find_model(feature, workspace, pins.get(pin, feature.revision))
+    if model and model.revision:
+        pins[pin] = model.revision
+    spec = feature.describe(model)
+    record = FeatureRecord(
+        name=feature.label,
+        kind=feature.kind,
+        prefix=feature.prefix,
+        fingerprint=feature.fingerprint(spec, _model_digests(model, workspace)),
+        model=model.name if model else None,
+        revision=model.revision if model else None,
+        pin=pin if model and model.revision else None,
+        columns={feature.prefix + column.name: column.meaning for column in spec.columns},
+        facts=spec.settings | spec.facts,
+    )
+    return PlannedFeature(record=record, model=model, family=spec.family)
+
+
+def _model_digests(model: ModelFiles | None, workspace: Workspace) -> dict[str, Digest]:
+    if model is None:
+        return {}
+    digests = {}
+    paths = [str(model.folder / name) for name in model.files]
+    for path, facts in inspect_files(paths, workspace.digest_memory(model.folder), what="model file").items():
+        if isinstance(facts, Reject):
+            raise TerminalError(f"Cannot read the model's {path}: {facts.detail}. Correct that, or `model:`.")
+        digests[path] = facts.digest
+    return digests

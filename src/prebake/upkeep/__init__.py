@@ -1,0 +1,1 @@
+"""Between runs: gc, and rollback."""

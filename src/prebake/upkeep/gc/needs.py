@@ -1,0 +1,96 @@
+"""What the runs that stay need of the workspace, and the removal of the rest."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from rich.filesize import decimal
+
+from prebake.console import count, duration
+from prebake.store.cache import Cache
+from prebake.store.compaction import rewrite, rewriting, settled, winners
+from prebake.store.reports import Reports
+from prebake.store.run import Run
+from prebake.store.workspace import Workspace
+from prebake.upkeep.gc.sweep import Sweep
+
+LEAST_WASTE = 0.1  # the share of a segment's bytes that must be unneeded, to be worth rewriting it
+_HUB_HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
+
+
+def remove_unneeded_media(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
+    copies = {path for path in workspace.root.glob("hub/??/[!.]*") if sweep.is_old(path)}
+    needed = set()
+    for run in runs if copies else []:
+        for location in _column(run, "location").drop_null().to_pylist():
+            needed.update(_HUB_HASH.findall(location))
+    for path in sorted(path for path in copies if path.name not in needed):
+        sweep.remove("Hub file", path)
+
+
+def remove_unneeded_models(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
+    pins = {(pin.rpartition("@")[0], commit) for run in runs for pin, commit in run.plan.pins.items()}
+    used = {(each.model.name, each.model.revision) for run in runs for each in run.plan.features if each.model}
+    needed = {workspace.model_folder(repo, commit) for repo, commit in pins | used if commit}
+    for folder in sorted(workspace.root.glob("models/*/[!.]*")):
+        if folder not in needed and sweep.is_old(folder):
+            sweep.remove("model", folder)
+    # The Hub client's copy holds each file's bytes too, and is of no use once `models` has them.
+    for folder in sorted(workspace.root.glob("downloads/models--*")):
+        if sweep.is_old(folder):
+            sweep.remove("model download", folder)
+
+
+def prune_caches(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
+    users = defaultdict(set)
+    for run in runs:
+        for feature in run.plan.features:
+            users[feature.record.fingerprint].add(run)
+    for cache in workspace.caches():
+        with rewriting(cache):
+            _prune(workspace, cache, users[cache.folder.name], sweep)
+
+
+def _prune(workspace: Workspace, cache: Cache, users: set[Run], sweep: Sweep) -> None:
+    segments = settled(workspace, cache.segments("rows"))
+    index = winners(cache.index())
+    needed = np.zeros(len(index), bool)
+    for run in users:
+        needed |= pc.is_in(index["_digest"], _column(run, "digest").combine_chunks()).to_numpy()
+    held, waste = _bytes_by_segment(index), _bytes_by_segment(index.filter(~needed))
+    wasteful = [path for path in segments if path.name in waste and waste[path.name] >= LEAST_WASTE * held[path.name]]
+    names = pa.array([path.name for path in wasteful], pa.string())
+    going = index.filter(~needed & pc.is_in(index["segment"], names).to_numpy())
+    freed = round(sum(path.stat().st_size * waste[path.name] / held[path.name] for path in wasteful))
+
+    if not sweep.policy.prune_cache:
+        if len(going):
+            length = f", from {duration(seconds)} of media" if (seconds := pc.sum(going["_seconds"]).as_py()) else ""
+            sweep.notes.append(
+                f"Kept {count(len(going), 'computed row')} ({decimal(freed)}{length}) that no kept run needs, in "
+                f"cache/{cache.folder.name[:12]}. --prune-cache removes them; only computing brings them back."
+            )
+        return
+    if len(going):
+        sweep.removed["computed row"] += len(going)
+    if not users:
+        previews = Reports(workspace.root).preview_file(cache.folder.name, "").parent
+        for noun, folder in (("preview folder", previews), ("whole cache", cache.folder)):
+            if folder.exists():
+                sweep.remove(noun, folder)
+        return
+    sweep.freed += freed
+    if not sweep.policy.dry_run:
+        rewrite(cache, wasteful, index.filter(needed))
+
+
+def _bytes_by_segment(index: pa.Table) -> dict[str, int]:
+    totals = index.group_by("segment").aggregate([("_bytes", "sum")])
+    return {name: max(size, 1) for name, size in zip(*totals.to_pydict().values(), strict=True)}
+
+
+def _column(run: Run, name: str) -> pa.ChunkedArray:
+    return run.read(run.manifest_file)[name]

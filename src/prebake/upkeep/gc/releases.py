@@ -1,0 +1,43 @@
+"""Retires the old releases of a recipe's folder destinations. The Hub keeps its own history."""
+
+import time
+from pathlib import Path
+
+from prebake.destinations.folder import FolderDestination
+from prebake.store.digests import Digest
+from prebake.store.release import RELEASE_FILE
+from prebake.store.run import Published
+from prebake.store.workspace import Workspace
+from prebake.upkeep.gc.sweep import Sweep
+
+
+def folder_destinations(workspace: Workspace, recipe: str) -> list[FolderDestination]:
+    """Those of the last run that published: no recipe file is needed, and a folder that it gave up is left alone."""
+    reached = (Published.read(run.published_file) for run in workspace.runs(recipe) if run.published_file.exists())
+    locations = map(Path, next((each.destinations for each in reached if each.destinations), []))
+    return [
+        FolderDestination.model_construct(path=location.parent)
+        for location in locations
+        if location.is_absolute() and location.is_symlink()
+    ]
+
+
+def retire_releases(destination: FolderDestination, recipe: str, sweep: Sweep) -> set[Digest]:
+    """Return the contents of those that stay."""
+    current = destination.current()
+    if current is None or current.recipe != recipe:
+        return set()
+    sweep.remove_leftovers([*destination.path.glob(".*"), *destination.path.glob("releases/.*")])
+    # A later one is being published, or its publish died and may be repeated.
+    releases = [each for each in destination.releases() if each.recipe == recipe and each.sequence <= current.sequence]
+    # A reader that opened a release goes on with it, so its grace starts when the next one arrives.
+    arrivals = [(destination.folder_of(each.id) / RELEASE_FILE).stat().st_mtime for each in releases]
+    staying = {release.content for release in releases[: sweep.policy.keep]}
+    for release, replaced in list(zip(releases[1:], arrivals, strict=False))[sweep.policy.keep - 1 :]:
+        if time.time() - replaced < sweep.policy.grace_seconds:
+            staying.add(release.content)
+            continue
+        sweep.record("release", destination.folder_of(release.id))
+        if not sweep.policy.dry_run:
+            destination.drop(release)
+    return staying

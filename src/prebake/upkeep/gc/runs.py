@@ -1,0 +1,78 @@
+"""Chooses the runs of a recipe that stay, and removes the others with their reports."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prebake.console import count
+from prebake.errors import TerminalError
+from prebake.store.compaction import idle_seconds
+from prebake.store.digests import Digest
+from prebake.store.release import read_release
+from prebake.store.reports import Reports
+from prebake.store.run import Published, Run
+from prebake.store.workspace import Workspace
+from prebake.upkeep.gc.sweep import DAY, Sweep
+
+
+def retire_runs(workspace: Workspace, recipe: str, contents: set[Digest], planning: bool, sweep: Sweep) -> set[Run]:
+    """`contents` are those of the releases that destinations keep. Return the runs that go."""
+    runs = list(workspace.runs(recipe))
+    idle = {run: idle_seconds(run) for run in runs}
+    finished = [run for run in runs if run.published_file.exists()]
+    whole = [run for run in finished if not run.plan.options.limit]
+    unfinished = [run for run in runs if run not in finished and (planning or run.plan_file.exists())]
+
+    # The newest holds the sequence number, and the models' pins are in the newest plan that is no preview.
+    staying = {*runs[:1], *_with_kept_releases(whole, contents, sweep.policy.keep), *_last_to_reach(whole)}
+    staying |= {run for run in runs if idle[run] < sweep.policy.grace_seconds}
+    for live in (run for run in runs if run not in finished and idle[run] < DAY):
+        # Its merge reuses the parts of the last release, and its publish looks at every later run.
+        base = next((run.sequence for run in whole if run.sequence < live.sequence), live.sequence)
+        staying |= {run for run in runs if run.sequence >= base}
+    left = [run for run in unfinished if run not in staying and not _is_past_wave(run, runs)]
+    overtaken = [run for run in left if whole and run.sequence < whole[0].sequence]
+    staying |= set(left) - set(overtaken if sweep.policy.abandoned else [])
+    if overtaken and not sweep.policy.abandoned:
+        sweep.notes.append(
+            f"Kept {count(len(overtaken), 'unfinished run')} of {recipe} that a later run has overtaken. "
+            "--abandoned removes such runs."
+        )
+
+    going = [run for run in runs if run not in staying]
+    _remove_reports(Reports(workspace.root), recipe, {run.sequence for run in going}, sweep)
+    for run in going:
+        sweep.remove("run", run.folder)
+    return set(going)
+
+
+def _with_kept_releases(whole: list[Run], contents: set[Digest], keep: int) -> Iterator[Run]:
+    """A quiet night is no release of its own. Of the runs with the same rows, the first and the last stay."""
+    by_content = defaultdict(list)
+    for run in whole:
+        with suppress(TerminalError):
+            by_content[read_release(run.release_folder).content].append(run)
+    yield from whole[:1]
+    for position, (content, same) in enumerate(by_content.items()):
+        if position < keep or content in contents:
+            yield from (same[0], same[-1])
+
+
+def _last_to_reach(whole: list[Run]) -> list[Run]:
+    """For each destination, the run that stops older ones from publishing there."""
+    reached = ((run, Published.read(run.published_file)) for run in reversed(whole))
+    return list({location: run for run, each in reached for location in each.destinations}.values())
+
+
+def _is_past_wave(run: Run, runs: list[Run]) -> bool:
+    """A backfill's wave is never merged. The next run's manifest has all its samples."""
+    later = (each for each in runs if each.sequence > run.sequence and each.plan_file.exists())
+    return run.plan_file.exists() and run.plan.partial and any(not each.plan.options.limit for each in later)
+
+
+def _remove_reports(reports: Reports, recipe: str, sequences: set[int], sweep: Sweep) -> None:
+    """Those of published releases are the dataset's history, and stay."""
+    for listing in list(reports.listings(recipe)):
+        if listing.sequence in sequences and listing.state != "published":
+            sweep.remove("report file", reports.page_file(recipe, listing.release))
+            sweep.remove("report file", reports.listing_file(recipe, listing.release))

@@ -1,0 +1,113 @@
+"""Computes a sample of a release's rows again, by each library's plain path, one clip at a time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prebake.console import progress
+from prebake.errors import PassingReject, Reject, TerminalError
+from prebake.features import Feature
+from prebake.features.base import Encoder
+from prebake.features.tuning import TUNING
+from prebake.media.kinds import AUDIO
+from prebake.media.payload import Payload
+from prebake.recipe import Recipe
+from prebake.sources.location import PayloadReader
+from prebake.stages.planning.pins import pin_feature
+from prebake.stages.precompute import require_modules
+from prebake.store.cache import Row
+from prebake.store.cells import cell_of
+from prebake.store.release import FeatureRecord, Release
+from prebake.store.run import PlannedFeature
+from prebake.store.workspace import Workspace
+from prebake.verify.agreement import Agreement
+from prebake.verify.draw import Draw, Drawn
+
+MAX_SECONDS = 300
+PROBABLY_CHANGED = "differs, and its file is newer than the release, so it has probably changed"
+
+
+def match_feature(
+    recipe: Recipe, record: FeatureRecord, release: Release, workspace: Workspace
+) -> tuple[Feature, PlannedFeature]:
+    """The recipe's feature that gave `record`, with its model at the release's commit."""
+    advice = "Give --recipe the recipe as it was then."
+    if not (feature := next((each for each in recipe.features if each.label == record.name), None)):
+        raise TerminalError(f"Release {release.id} has {record.name}, which the recipe lacks. {advice}")
+    if record.revision and feature.model == record.model:
+        feature = feature.model_copy(update={"revision": record.revision})
+    planned = pin_feature(feature, workspace, {})
+    if planned.record.fingerprint != record.fingerprint:
+        now = planned.record.facts
+        changes = [
+            f"{key} was {was!r}, and is {now[key]!r}" for key, was in record.facts.items() if now.get(key, was) != was
+        ]
+        cause = "; ".join(changes) or "its model, its options or its code have changed"
+        raise TerminalError(
+            f"The recipe's {record.name} is not the one that built release {release.id}: {cause}. {advice}"
+        )
+    require_modules(feature, feature.describe(planned.model))
+    return feature, planned
+
+
+def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str) -> Agreement:
+    """A sample that turns out to have changed goes to `draw.left_out`."""
+    agreement, schema = Agreement(feature.label), feature.describe(planned.model).schema
+    with _tuning_off():
+        encoder = feature.load(planned.model, device)
+        for sample, payload in read_media(f"Recomputing {feature.label}", feature, draw):
+            result = _encode(feature, encoder, payload)
+            if isinstance(result, PassingReject):
+                draw.left_out[sample.id] = f"could not be computed here: {result.detail}"
+                continue
+            if isinstance(result, Reject):
+                found = Agreement.of_reject(feature.label, sample.id, result)
+            else:
+                stored = sample.row.read(list(planned.record.columns))
+                pairs = {
+                    column.name: (stored[feature.prefix + column.name], cell_of(result[column.name], column.type))
+                    for column in schema
+                }
+                found = Agreement.of_row(feature.label, sample.id, pairs)
+            if sample.may_have_changed and not found.agrees:
+                draw.left_out[sample.id] = PROBABLY_CHANGED
+            else:
+                agreement.include(found)
+    return agreement
+
+
+def _encode(feature: Feature, encoder: Encoder[Any], payload: Payload) -> Row | Reject:
+    too_long = PassingReject("too_long", "it is too long for the plain path, which holds a whole clip in memory")
+    try:
+        prepared = encoder.prepare(payload)
+        return too_long if feature.reads is AUDIO and prepared.seconds > MAX_SECONDS else encoder.encode([prepared])[0]
+    except Reject as reject:
+        return reject
+    except MemoryError:
+        return too_long
+
+
+def read_media(title: str, feature: Feature, draw: Draw) -> Iterator[tuple[Drawn, Payload]]:
+    reader = PayloadReader(feature.reads)
+    samples = [sample for sample in draw.samples if sample.id not in draw.left_out]
+    with progress(title, len(samples), "rows") as advance:
+        for sample in samples:
+            try:
+                payload = reader.read(sample.location, sample.digest)
+            except Reject:
+                draw.left_out[sample.id] = "changed during the check"
+            else:
+                yield sample, payload
+            advance(1)
+
+
+@contextmanager
+def _tuning_off() -> Iterator[None]:
+    before = os.environ.get(TUNING)
+    os.environ[TUNING] = "off"
+    try:
+        yield
+    finally:
+        del os.environ[TUNING]
+        os.environ.update({} if before is None else {TUNING: before})

@@ -1,0 +1,115 @@
+"""`prebake verify`: runs the checks that were asked for, and says what they found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prebake.console import count, log
+from prebake.errors import TerminalError
+from prebake.features import Feature
+from prebake.features.invariants import codebook_size, has_tokens
+from prebake.media.audio import Audio, decode_audio
+from prebake.recipe import load_recipe
+from prebake.store.cache import Row
+from prebake.store.release import Release, read_release
+from prebake.store.run import PlannedFeature
+from prebake.store.workspace import Workspace
+from prebake.verify.agreement import Agreement
+from prebake.verify.draw import Draw, draw
+from prebake.verify.recompute import PROBABLY_CHANGED, match_feature, read_media, recompute
+from prebake.verify.round_trip import RoundTrip, require_whisper, round_trip
+from prebake.verify.whole import require_whole
+
+IDS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Sampling:
+    recipe_file: Path
+    workspace: Path
+    size: int
+    seed: int
+    whisper: str | None  # None for no round trip
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Of a release that is whole."""
+
+    release: Release
+    agreements: list[Agreement] = field(default_factory=list)
+    round_trips: list[RoundTrip] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def failure(self) -> str | None:
+        guesses = list(self.left_out.values()).count(PROBABLY_CHANGED)
+        if failed := {each.feature for each in self.agreements if not each.agrees}:
+            precisions = {each.facts.get("precision") for each in self.release.features if each.name in failed}
+            if precisions.isdisjoint({None, "float32"}):
+                return "The rows disagree, as they may with a lower `precision`. Use float32 for rows that repeat."
+            return (
+                "The stored rows are not what the library's plain path gives here. Do not train on them yet. To see "
+                "if the fast path is the cause, run the recipe with PREBAKE_TUNING=off in a new --workspace, with "
+                "--limit 100, and verify that preview."
+            )
+        if any(each.rows <= guesses for each in self.agreements):
+            return (
+                "Too few rows could be compared, so nothing is confirmed. Check that the recipe's sources are those "
+                "of the release, and give the --workspace that built it."
+            )
+        if not all(each.agrees for each in self.round_trips):
+            return "The tokens do not give the words back. Listen to the samples in `prebake report`."
+        return None
+
+    def __str__(self) -> str:
+        release = self.release
+        lines = [f"Release {release.id} is whole: {count(release.rows, 'row')} in {count(len(release.parts), 'part')}."]
+        if self.left_out:
+            lines += [f"{count(len(self.left_out), 'sampled row')} left out:", *_some(self.left_out, " ")]
+        for agreement in filter(lambda each: each.rows, self.agreements):
+            lines += [str(agreement), *_some(agreement.disagreements, ": ")]
+        return "\n".join([*lines, *map(str, self.round_trips)])
+
+
+def verify(folder: Path, sampling: Sampling | None = None) -> Verdict:
+    folder = folder.resolve()  # stay on one release while `latest` moves
+    release = read_release(folder)
+    if sampling:
+        return _verify_with_recipe(folder, release, sampling)
+    for feature in release.features:
+        if has_tokens(feature) and not codebook_size(feature):
+            log.warning("The release does not state the size of %s's codebooks. --recipe looks it up.", feature.name)
+    require_whole(folder, release)
+    return Verdict(release)
+
+
+def _verify_with_recipe(folder: Path, release: Release, sampling: Sampling) -> Verdict:
+    recipe = load_recipe(sampling.recipe_file)
+    if sampling.whisper:
+        if not any(map(has_tokens, release.features)):
+            raise TerminalError(f"The round trip is for codec tokens, and {folder} has none. Take out --round-trip.")
+        require_whisper()
+    workspace = Workspace.open(sampling.workspace)
+    features = [match_feature(recipe, record, release, workspace) for record in release.features]
+    # Today's records may state facts that the release's lack.
+    require_whole(folder, release.model_copy(update={"features": [planned.record for _, planned in features]}))
+    with draw(folder, release, recipe, workspace, sampling.size, sampling.seed) as drawn:
+        agreements = [recompute(feature, planned, drawn, recipe.device) for feature, planned in features]
+        round_trips = [
+            round_trip(planned, _with_audio(feature, planned, drawn), sampling.whisper, recipe.device)
+            for feature, planned in features
+            if sampling.whisper and has_tokens(planned.record)
+        ]
+    return Verdict(release, agreements, round_trips, drawn.left_out)
+
+
+def _with_audio(feature: Feature, planned: PlannedFeature, drawn: Draw) -> Iterator[tuple[Row, Audio]]:
+    for sample, payload in read_media(f"Listening to {feature.label}", feature, drawn):
+        cells = sample.row.read(["text", *planned.record.columns])
+        yield {name: cell[0].as_py() for name, cell in cells.items()}, decode_audio(payload)
+
+
+def _some(notes: dict[str, str], between: str) -> list[str]:
+    lines = [f"  {name}{between}{note}" for name, note in notes.items()]
+    return lines[:IDS_SHOWN] + [f"  and {len(lines) - IDS_SHOWN:,} more"] * (len(lines) > IDS_SHOWN)

@@ -79,6 +79,7 @@ def test_a_form_cannot_replace_another_dataset_s_release(root, template):
         ("a/b -> ~/out", "neither a Hub id nor a folder"),
         ("a/b image=mine -> you/x", "not a setting"),
         ("a/b -> A/b", "over its own source"),
+        ("{root}/clips -> {root}/clips/tokens", "over its own source"),
         ("{root}/\0 -> you/x", "is not `dataset -> destination`"),
         ("a/b", "is not `dataset -> destination`"),
     ],

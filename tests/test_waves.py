@@ -1,12 +1,16 @@
 """Hub sources that are larger than a disk budget."""
 
+from pathlib import Path
+
 import pytest
 
 from prebake.errors import PassingReject
-from prebake.sources import hub_files
-from prebake.sources.hub_stock import HubStock
+from prebake.sources.hub import files as hub_files
+from prebake.sources.hub.stock import HubStock
 from prebake.stages import pipeline
 from prebake.stages.dropping import drop_copies
+from prebake.stages.waves import give_up_wave
+from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 from support.project import Project, invoke
 from support.scenes import write_lyra
@@ -98,6 +102,20 @@ def test_a_killed_backfill_goes_on_where_it_was(hub, project, budget, peaks, mon
     assert (summary["rows"], summary["computed"]) == (6, 3 if step == "drop_wave" else 5)
     assert max(peaks) <= budget
     assert (len(fetched(hub)), copies(project)) == (3, [])
+
+
+def test_a_wave_that_is_given_up_frees_its_media_and_rejects_nothing(project, budget):
+    wave = project.stage("download", project.recipe, "--disk-budget", budget)["run"]
+    assert copies(project)
+    give_up_wave(Run(Path(wave)))
+    assert (copies(project), invoke("precompute", wave).exit_code) == ([], 65)
+    assert project.run("--disk-budget", budget)["rows"] == 6
+
+
+def test_a_download_that_is_refused_leaves_no_media(hub, project, budget):
+    project.configure(features=[{"kind": "loudness"}] * 2)
+    assert "both give the column" in project.refusal("--disk-budget", budget)
+    assert (len(fetched(hub)), copies(project)) == (1, [])
 
 
 def test_gc_between_waves_costs_nothing(hub, project, budget):

@@ -1,6 +1,5 @@
 """The maintenance DAG: `prebake gc` on the recipes' workspace, once a week."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,13 @@ from typing import Any
 from airflow.sdk import DAG, Context, CronTriggerTimetable, Param
 from airflow.sdk.exceptions import AirflowSkipException
 
-from prebake.stages.gc.releases import folder_destinations
-from prebake.stages.gc.sweep import Policy
 from prebake.store.workspace import WORKSPACE_FILE, Workspace, workspace_for
+from prebake.upkeep.gc.releases import folder_destinations
+from prebake.upkeep.gc.sweep import Policy
+from prebake_airflow.catalogue import recipes_folder
 from prebake_airflow.dag import RETRIES
 from prebake_airflow.job import Job
+from prebake_airflow.notifying import notify_failure
 from prebake_airflow.stage import StageOperator
 
 _FIELDS: dict[str, dict[str, Any]] = {
@@ -37,7 +38,6 @@ class GcOperator(StageOperator):
 
 def build_maintenance_dag(default_folder: Path, schedule: str = "0 5 * * 0", **policy: Any) -> DAG:
     """`policy` sets the form's defaults, which scheduled runs use: `keep=5`, say."""
-    recipes = Path(os.path.abspath(os.environ.get("PREBAKE_RECIPES") or default_folder))
     with DAG(
         "prebake-gc",  # no recipe's DAG can have this name
         description="Removes old releases and runs, and what only they needed",
@@ -49,8 +49,9 @@ def build_maintenance_dag(default_folder: Path, schedule: str = "0 5 * * 0", **p
             name: Param(default, title=name.replace("_", " ").capitalize(), **_FIELDS[name])
             for name, default in asdict(Policy(**policy)).items()
         },
+        on_failure_callback=notify_failure,
         tags={"prebake"},
     ) as dag:
         # Only the folder of this file counts: the workspace is beside the recipes, unless a variable names it.
-        GcOperator(task_id="gc", recipe_file=str(recipes / "all"), **RETRIES)
+        GcOperator(task_id="gc", recipe_file=str(recipes_folder(default_folder) / "all"), **RETRIES)
     return dag

@@ -40,7 +40,7 @@ class Dataset:
             )
         source, *settings = [sides[0]] if is_folder(sides[0]) else sides[0].split()
         dataset = cls(_place(source) | dict(map(_setting, settings)), _place(sides[1]))
-        if dataset.source.get("hub", "source").lower() == dataset.destination.get("hub", "").lower():
+        if _address(dataset.destination).is_relative_to(_address(dataset.source)):
             raise TerminalError(f"{line!r} would publish over its own source. Give it another destination.")
         return dataset
 
@@ -65,6 +65,10 @@ def _place(text: str) -> dict[str, str]:
         raise TerminalError(
             f"{text!r} is neither a Hub id nor a folder. Write owner/name, or a path that starts with `/`."
         ) from None
+
+
+def _address(place: dict[str, str]) -> Path:
+    return Path(place.get("path") or place["hub"].lower())
 
 
 def _setting(word: str) -> tuple[str, str]:

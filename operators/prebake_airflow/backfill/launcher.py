@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from prebake.console import count
 from prebake.errors import TerminalError
+from prebake.stages.waves import give_up_wave
+from prebake.store.run import Run
 from prebake_airflow.backfill import answers, form, worker
 from prebake_airflow.backfill.datasets import Dataset, Template
 from prebake_airflow.dag import RETRIES
@@ -91,11 +94,17 @@ class DatasetOperator(TriggerDagRunOperator):
 
     def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> dict[str, Any] | None:
         [run_id], params, task = event[1]["run_ids"], context["params"], context["ti"]
+        of_wave = partial(task.xcom_pull, dag_id=worker.WORKER_ID, run_id=run_id)
         with _failing_at_once():
             if event[1].get(run_id) != "success":
-                raise TerminalError(f"{self.line(params)}: {_cause(task, run_id)}")
-            summary = task.xcom_pull("publish", dag_id=worker.WORKER_ID, run_id=run_id, map_indexes=-1)
-            if not summary:
+                if folder := of_wave("download", key="run", map_indexes=-1):
+                    give_up_wave(Run(Path(folder)))  # the next dataset takes over its share of the budget
+                cause = next(filter(None, of_wave(list(worker.TASKS), key=worker.ERROR_KEY)), "A wave failed.")
+                raise TerminalError(
+                    f"{self.line(params)}: {cause} See the run {run_id} of {worker.WORKER_ID}. "
+                    "Clear this task to go on from there."
+                )
+            if not (summary := of_wave("publish", map_indexes=-1)):
                 self._trigger_wave(int(run_id.rpartition("__wave")[2].partition("_")[0]) + 1, context)
                 return None
             file = self._recipe_file(params)
@@ -115,12 +124,6 @@ class DatasetOperator(TriggerDagRunOperator):
     def _recipe_file(self, params: Any) -> Path:
         template = Template.named(params["template"], Path(self.default_folder))
         return template.recipe_file(Dataset.parse(self.line(params)))
-
-
-def _cause(task: Any, run_id: str) -> str:
-    errors = task.xcom_pull(list(worker.TASKS), dag_id=worker.WORKER_ID, run_id=run_id, key=worker.ERROR_KEY)
-    cause = next(filter(None, errors or []), "A wave failed.")
-    return f"{cause} See the run {run_id} of {worker.WORKER_ID}. Clear this task to go on from there."
 
 
 class RecipesOperator(BaseOperator):

@@ -10,7 +10,7 @@ from airflow.sdk import DAG, Context, TriggerRule
 from prebake.stages.dropping import drop_wave
 from prebake.store.run import Run
 from prebake_airflow import settings
-from prebake_airflow.backfill.answers import budget_of
+from prebake_airflow.backfill.answers import DATASETS_AT_ONCE, budget_of
 from prebake_airflow.backfill.datasets import Dataset, Template
 from prebake_airflow.backfill.form import wave_form
 from prebake_airflow.dag import RETRIES, add_stages
@@ -31,6 +31,7 @@ def build_worker_dag(default_folder: Path) -> DAG:
         description="One wave of one dataset. The backfill DAG triggers it.",
         schedule=None,
         is_paused_upon_creation=False,
+        max_active_runs=DATASETS_AT_ONCE,  # over all backfills, so that their downloads leave the nights some workers
         max_active_tasks=settings.parallel_shards(),
         params=wave_form(),
         tags={"prebake", "backfill"},

@@ -4,18 +4,20 @@ A wave works out afresh what the cache lacks, so one that is killed needs no men
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.console import count, log
-from prebake.errors import Reject, TransientError
-from prebake.sources.hub_stock import HubStock, in_units
+from prebake.errors import Reject, TerminalError, TransientError
+from prebake.sources.hub.stock import HubStock, in_units
 from prebake.sources.location import Location
-from prebake.stages.dropping import drop_copies
-from prebake.stages.shards import uncached
+from prebake.stages.dropping import drop_copies, drop_wave
+from prebake.stages.planning.shards import uncached
+from prebake.store import atomic
 from prebake.store.digests import Digest
 from prebake.store.run import PlannedFeature, Run, ShardResult
 from prebake.store.workspace import Workspace
@@ -58,6 +60,25 @@ def fetch_wave(
         sizes = in_units(stock.size(copies)), in_units(stock.size(left))
         log.info("This wave holds %s of Hub media, and leaves %s for later ones", *sizes)
     return Wave(_except(samples, later), sorted(copies), partial=bool(stock.unread or later))
+
+
+@contextmanager
+def dropped_if_refused(stock: HubStock) -> Iterator[None]:
+    """Or each dataset of a backfill that is refused would leave a wave on the disk."""
+    try:
+        yield
+    except TerminalError:
+        stock.claim.close()
+        drop_copies(stock.workspace, stock.on_disk)
+        raise
+
+
+def give_up_wave(run: Run) -> None:
+    """Free the disk of a wave whose shards have failed. What they committed stays."""
+    if run.copies_file.exists() and run.plan_file.exists():
+        if not all(run.shard_result_file(shard.number).exists() for shard in run.plan.shards):
+            atomic.remove(run.plan_file)  # or a shard that was tried again would reject the samples as missing
+        drop_wave(run)
 
 
 def at_hand(stock: HubStock, samples: pa.Table) -> pa.Table:

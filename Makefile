@@ -9,7 +9,7 @@ IN_PARALLEL = -n 2 --dist loadfile --no-loadscope-reorder
 FAMILIES ?= base transformers vision torchaudio funasr nemo
 PREBAKE_IMAGE ?= prebake-{family}:$(VERSION)
 
-STACK ?= .stack
+export STACK ?= .stack
 RUN_STACK = PREBAKE_IMAGE="$(PREBAKE_IMAGE)" .venv/bin/python -m prebake_airflow.stack
 
 .PHONY: demo up join down logs bench airflow-image install install-models test test-all test-models test-docker lint images pins
@@ -18,13 +18,13 @@ demo: install
 	@.venv/bin/python -m prebake_airflow recipes/demo.yaml
 
 up: install images airflow-image
-	@$(RUN_STACK) up "$(STACK)"
+	@$(RUN_STACK) up "$$STACK"
 
 join: install images airflow-image
-	@$(RUN_STACK) join "$(STACK)" "$(or $(TICKET),$(error Give the first host's ticket: make join TICKET=FILE))"
+	@$(RUN_STACK) join "$$STACK" "$${TICKET:?Give the ticket of the first host: make join TICKET=FILE}"
 
 down logs: install
-	@$(RUN_STACK) $@ "$(STACK)"
+	@$(RUN_STACK) $@ "$$STACK"
 
 bench: install-models
 	.venv-models/bin/python -m benchmarks.models $(BENCH_ARGS)
@@ -55,6 +55,7 @@ test-docker: install install-models
 lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports
 	.venv/bin/mypy
 
 images:

@@ -14,6 +14,7 @@ x-airflow: &airflow
     AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg://airflow:${STACK_POSTGRES_PASSWORD:?}@postgres/airflow
     AIRFLOW__CELERY__BROKER_URL: &redis redis://:${STACK_REDIS_PASSWORD:?}@redis/0
     AIRFLOW__CELERY__RESULT_BACKEND: *redis  # so that workers need no way into Postgres
+    AIRFLOW__CELERY_BROKER_TRANSPORT_OPTIONS__VISIBILITY_TIMEOUT: 604800  # or a long task is handed out again
     AIRFLOW__CORE__AUTH_MANAGER: airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager
     AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://api-server:8080/execution/
     AIRFLOW__CORE__FERNET_KEY: ${STACK_FERNET_KEY:?}
@@ -66,6 +67,7 @@ services:
       <<: *environment
       STACK_ADMIN_PASSWORD: ${STACK_ADMIN_PASSWORD:?}
       STACK_SLOTS:
+      STACK_TASKS: &tasks 8  # twice what backfills may take
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
@@ -98,7 +100,7 @@ services:
     command: airflow celery worker --skip-serve-logs --queues default --celery-hostname worker@%h
     hostname: ${STACK_HOST}
     environment:
-      AIRFLOW__CELERY__WORKER_CONCURRENCY: 4
+      AIRFLOW__CELERY__WORKER_CONCURRENCY: *tasks
       HF_TOKEN:
       HF_ENDPOINT:
       HF_HUB_DISABLE_XET:

@@ -5,7 +5,7 @@ services:
   gpu-worker:
     image: ${STACK_IMAGE:?Start the stack with make up}
     command: airflow celery worker --skip-serve-logs --queues gpu --celery-hostname worker@%h
-    hostname: ${STACK_HOST}-gpu
+    hostname: ${STACK_HOST}-${STACK_DEVICE}
     user: ${STACK_USER}
     init: true
     restart: unless-stopped
@@ -13,6 +13,7 @@ services:
       AIRFLOW__CELERY__BROKER_URL: &redis redis://:${STACK_REDIS_PASSWORD:?}@${STACK_REDIS}/0
       AIRFLOW__CELERY__RESULT_BACKEND: *redis
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${STACK_SLOTS}
+      AIRFLOW__CELERY_BROKER_TRANSPORT_OPTIONS__VISIBILITY_TIMEOUT: 604800
       AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://${STACK_API}/execution/
       AIRFLOW__LOGGING__BASE_LOG_FOLDER: ${STACK_LOGS}
       C_FORCE_ROOT: "true"

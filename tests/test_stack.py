@@ -7,6 +7,7 @@ import stat
 import subprocess
 
 import pytest
+import requests
 from playwright.sync_api import expect
 
 from support.engine import docker
@@ -113,8 +114,9 @@ def test_a_person_triggers_a_run_watches_its_shards_and_opens_its_report(stack, 
     report = opened.value
     expect(report.locator("#samples .text").first).to_have_text(TRANSCRIPT, timeout=120_000)
     assert report.locator("#samples audio").count() == 2 * report.locator("#samples .text").count()
+    expect(report.locator("#samples audio").last).to_have_js_property("readyState", 4, timeout=120_000)
     for address in (report.url, f"{stack.site.address}/prebake/"):
-        assert stack.site.http.get(address, cookies=None, allow_redirects=False).status_code == 401
+        assert requests.get(address, allow_redirects=False).status_code == 401
     report.close()
 
     page.get_by_role("link", name="Datasets").click()
@@ -122,14 +124,14 @@ def test_a_person_triggers_a_run_watches_its_shards_and_opens_its_report(stack, 
 
 
 def test_three_shards_take_turns_on_two_gpus(stack):
-    def requests():
+    def device_requests():
         running = containers("prebake.recipe=gpus.yaml", "prebake.stage=precompute")
         return sorted((each["HostConfig"]["DeviceRequests"] for each in running), key=str)
 
     (hold := stack.workspace / "hold").touch()
     run = stack.site.trigger("prebake_gpus", shards=3, publish=False)
-    wait_for(lambda: len(requests()) == 2, seconds=300, every=1)
-    assert [[(each["DeviceIDs"], each["Capabilities"]) for each in sent] for sent in requests()] == [
+    wait_for(lambda: len(device_requests()) == 2, seconds=300, every=1)
+    assert [[(each["DeviceIDs"], each["Capabilities"]) for each in sent] for sent in device_requests()] == [
         [(["0"], [["gpu"]])],
         [(["1"], [["gpu"]])],
     ]

@@ -37,14 +37,18 @@ def test_it_serves_the_dags_and_reports_on_loopback_and_leaves_nothing_running(p
     with subprocess.Popen(command, cwd=project.root, env=installed, stdout=subprocess.PIPE, text=True) as server:
         try:
             site = Site("".join(takewhile(lambda line: "Ctrl-C" not in line, server.stdout)))
-            assert set(site.trigger("prebake_test").finish().values()) == {("success", 1)}
+            assert set((run := site.trigger("prebake_test")).finish().values()) == {("success", 1)}
             assert len(project.rows()) == 3
             dags = {each["dag_id"]: each["fileloc"] for each in site.api("dags")["dags"]}
             assert {"prebake_backfill", "prebake-gc"} < dags.keys()
             assert all("/installed/" in file for file in dags.values())
             report = f"{site.address}/prebake/test/{project.latest.resolve().name}"
             assert site.http.get(report).status_code == 401
-            assert site.http.get(report, headers=site.signed).ok
+            assert site.http.get(report, headers={"Authorization": "Bearer made-up"}).status_code == 403
+            for task in ("download", "publish"):
+                links = site.api(f"{run.path}/taskInstances/{task}/links")["extra_links"]
+                opened = site.http.get(site.address + links["Report"], headers=site.signed)
+                assert (opened.status_code, opened.url, bool(links["Hub"])) == (200, report, False)
 
             services = psutil.Process(server.pid).children(recursive=True)
             pids = {each.pid for each in services}
@@ -58,3 +62,15 @@ def test_it_serves_the_dags_and_reports_on_loopback_and_leaves_nothing_running(p
     with socket.socket() as client:
         assert client.connect_ex(("127.0.0.1", port))
     assert [each for each in psutil.wait_procs(services, 20)[1] if each.status() != psutil.STATUS_ZOMBIE] == []
+
+
+@pytest.mark.docker  # importing Airflow is too slow for `make test`
+def test_a_task_links_to_the_hub_without_the_endpoint_s_password(project, hub, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", str(project.root / "airflow"))
+    from prebake_airflow import links
+
+    project.configure(publish=[{"path": "out"}, {"hub": "you/baked"}]).add_clips(1)
+    run = project.stage("download", project.recipe)["run"]
+    monkeypatch.setattr(links, "_pull", lambda *_: run)
+    monkeypatch.setenv("HF_ENDPOINT", "http://ada:made-up@127.0.0.1:9/")
+    assert links.HubLink().get_link(None, ti_key=None) == "http://127.0.0.1:9/datasets/you/baked"

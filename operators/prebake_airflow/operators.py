@@ -39,10 +39,10 @@ class DownloadOperator(RecipeOperator):
         )
 
     def finish(self, result: dict[str, Any], context: Context) -> list[int]:
+        context["ti"].xcom_push("run", result["run"])
         run, recipe = open_run(Path(result["run"]))
         for position in {shard.feature for shard in run.plan.shards}:  # now, before any shard computes
             self.require_image(_image(run, recipe, position))
-        context["ti"].xcom_push("run", result["run"])
         return list(result["shards"])
 
 
@@ -54,7 +54,7 @@ class PrecomputeOperator(RecipeOperator):
     def shard_name(self, task: Any) -> str:
         """Such as `codec_tokens 2 of 8: 1,204 samples, 3.1 h`."""
         try:
-            plan = Run(Path(task.xcom_pull("download", key="run"))).plan
+            plan = Run(Path(task.xcom_pull("download", key="run") or "")).plan
             shard = plan.shards[self.shard]
         except (TerminalError, IndexError):  # `job` says why
             return str(self.shard)

@@ -19,6 +19,8 @@ def start_process(job: Job, terminal: int | None, gpu: str | None) -> subprocess
         if not name.startswith(("AIRFLOW", "_AIRFLOW")) and name not in TOKEN_VARIABLES
     }
     if gpu is not None:
+        if "CUDA_VISIBLE_DEVICES" not in inherited:
+            inherited.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # as nvidia-smi counts
         inherited["CUDA_VISIBLE_DEVICES"] = gpu
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "prebake", *job.arguments],

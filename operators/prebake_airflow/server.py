@@ -20,6 +20,7 @@ from prebake.errors import TerminalError, TransientError
 from prebake.store import atomic
 from prebake.store.workspace import Workspace
 from prebake_airflow import home as airflow_home
+from prebake_airflow.backfill.answers import DATASETS_AT_ONCE
 from prebake_airflow.gpus import host_gpus
 
 SERVICES = (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"], ["triggerer", "--skip-serve-logs"])
@@ -52,7 +53,7 @@ def serve(recipes: Path, workspace: Path, port: int) -> None:
 def _prepare(home: Path, recipes: Path, port: int, slots: int) -> None:
     settings = {
         "CORE__DAGS_FOLDER": _WHEEL_DAGS if _WHEEL_DAGS.is_dir() else _CHECKOUT_DAGS,
-        "CORE__PARALLELISM": slots + 2,
+        "CORE__PARALLELISM": slots + DATASETS_AT_ONCE + 1,  # a backfill leaves one free
         "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
         "API__HOST": "127.0.0.1",
         "API__PORT": port,

@@ -108,6 +108,7 @@ def _start(folder: Path, values: dict[str, str], files: list[str], workers: list
         "STACK_DAGS": os.path.abspath("dags"),
         "STACK_LOGS": str(workspace / "logs"),  # on the shared disk, so that no worker has to serve them
         "STACK_GPUS": ",".join(gpus) or "none",
+        "STACK_DEVICE": "gpu" if gpus else "cpu",
         "STACK_SLOTS": str(len(gpus) or 1),
     }
     state.write_variables(folder / "env", values)

@@ -25,6 +25,8 @@ def engine_socket() -> Path:
     address = os.environ.get("DOCKER_HOST") or _output("docker", "context", "inspect", "-f={{.Endpoints.docker.Host}}")
     if not (address and address.startswith("unix://")):
         raise TerminalError(f"The Docker engine is at {address}. The stack needs one on this machine, at a socket.")
+    if "rootless" in (_output("docker", "info", "--format={{.SecurityOptions}}") or ""):
+        raise TerminalError("Rootless Docker cannot write files as you. Use the system's engine, or `prebake ui`.")
     return Path(address.removeprefix("unix://"))
 
 
@@ -50,6 +52,8 @@ def worker_folders(recipes: Iterable[Recipe], writable: Iterable[Path], readable
         reads += folders.with_link_targets([*folders.sources(recipe), *folders.models(recipe)])
         # The folder above, so that a destination can be deleted, or given a neighbour, while the stack is up.
         writes += [path.parent if len(path.parts) > 3 else path for path in folders.destinations(recipe)]
+        writes += [path.resolve() for path in folders.destinations(recipe) if path.is_symlink()]
+    reads += [path.resolve() for path in reads]  # or a link in a mounted folder would lead nowhere
     for folder in writes:
         with suppress(OSError):  # the run that needs it says why
             atomic.make_folder(folder)

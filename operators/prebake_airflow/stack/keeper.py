@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 from airflow.cli.cli_parser import get_parser
 from airflow.models.pool import Pool
@@ -11,6 +12,7 @@ from celery import Celery
 from prebake_airflow import settings
 
 COUNT_EVERY_SECONDS = 15
+_GPU_POOL = "One slot for each GPU of the workers that are up. prebake keeps the count."
 
 
 def main() -> None:
@@ -20,20 +22,26 @@ def main() -> None:
     # In this process, so that the password is on no command line. An account that exists is left as it is.
     person = ["--firstname=prebake", "--lastname=admin", "--email=admin@localhost"]
     _airflow("users", "create", "-u", "admin", "-r", "Admin", *person, f"-p={os.environ['STACK_ADMIN_PASSWORD']}")
-    _size_pool(slots := int(os.environ["STACK_SLOTS"]))
+    # With no more slots than workers, tasks wait in the scheduler, by priority. In Celery's queue they would time out.
+    _size_pool("default_pool", int(os.environ["STACK_TASKS"]), "The slots of the worker that runs all but the shards.")
+    _size_pool(settings.gpu_pool(), int(os.environ["STACK_SLOTS"]), _GPU_POOL)
     ready.touch()
 
-    workers = Celery(broker=os.environ["AIRFLOW__CELERY__BROKER_URL"]).control.inspect(timeout=3)
+    control = Celery(broker=os.environ["AIRFLOW__CELERY__BROKER_URL"]).control
     while True:
         time.sleep(COUNT_EVERY_SECONDS)
-        queues, stats = workers.active_queues() or {}, workers.stats() or {}
-        found = sum(
-            each["pool"]["max-concurrency"]
-            for name, each in stats.items()
-            if any(queue["name"] == settings.gpu_queue() for queue in queues.get(name, []))
-        )
-        if found and found != slots:
-            _size_pool(slots := found)
+        if slots := _count_slots(control):
+            _size_pool(settings.gpu_pool(), slots, _GPU_POOL)
+
+
+def _count_slots(control: Any) -> int:
+    workers, queue = control.inspect(timeout=3), settings.gpu_queue()
+    takers = {name for name, its in (workers.active_queues() or {}).items() if queue in [each["name"] for each in its]}
+    on_cpu = {name for name in takers if name.endswith("-cpu")}
+    if on_cpu and on_cpu != takers:  # a run would wait hours for the one shard that a CPU took
+        control.cancel_consumer(queue, destination=list(on_cpu))
+        takers -= on_cpu
+    return sum(each["pool"]["max-concurrency"] for name, each in (workers.stats() or {}).items() if name in takers)
 
 
 def _airflow(*words: str) -> None:
@@ -41,9 +49,8 @@ def _airflow(*words: str) -> None:
     arguments.func(arguments)
 
 
-def _size_pool(slots: int) -> None:
-    description = "One slot for each GPU of the workers that are up. prebake keeps the count."
-    Pool.create_or_update_pool(settings.gpu_pool(), slots, description, include_deferred=False)
+def _size_pool(name: str, slots: int, description: str) -> None:
+    Pool.create_or_update_pool(name, slots, description, include_deferred=False)
 
 
 if __name__ == "__main__":

@@ -108,7 +108,8 @@ def test_a_wave_that_is_given_up_frees_its_media_and_rejects_nothing(project, bu
     wave = project.stage("download", project.recipe, "--disk-budget", budget)["run"]
     assert copies(project)
     give_up_wave(Run(Path(wave)))
-    assert (copies(project), invoke("precompute", wave).exit_code) == ([], 65)
+    assert copies(project) == []
+    assert "Start a new run" in invoke("precompute", wave).stderr
     assert project.run("--disk-budget", budget)["rows"] == 6
 
 

@@ -74,10 +74,11 @@ def dropped_if_refused(stock: HubStock) -> Iterator[None]:
 
 
 def give_up_wave(run: Run) -> None:
-    """Free the disk of a wave whose shards have failed. What they committed stays."""
-    if run.copies_file.exists() and run.plan_file.exists():
-        if not all(run.shard_result_file(shard.number).exists() for shard in run.plan.shards):
-            atomic.remove(run.plan_file)  # or a shard that was tried again would reject the samples as missing
+    """Free the disk of a wave that has failed. Its plan stays, with the pins, and so does what it committed."""
+    if run.copies_file.exists():
+        for shard in run.plan.shards:
+            if not run.shard_result_file(shard.number).exists():
+                atomic.remove(run.shard_file(shard.number))  # or a retry would reject its samples as missing
         drop_wave(run)
 
 

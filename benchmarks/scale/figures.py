@@ -52,9 +52,11 @@ def prebake(*arguments, python=("-m", "prebake")):
     return Cost(seconds, cpu_seconds, usage.ru_maxrss * 1024 / 1e9, json.loads(output))
 
 
-def in_stages(recipe):
-    """The cost of each stage of a run, by name."""
+def in_stages(recipe, before_reading=lambda: None):
+    """The cost of each stage of a run, by name. The first two read the media."""
+    before_reading()
     download = prebake("download", recipe)
+    before_reading()
     later = {stage: prebake(stage, download.result["run"]) for stage in ("precompute", "merge", "publish")}
     return {"download": download, **later}
 

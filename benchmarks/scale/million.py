@@ -1,5 +1,8 @@
 """A first run over 1,000,000 files with a table of transcripts, against one over 100,000."""
 
+import os
+from functools import partial
+
 from benchmarks.scale.corpus import add_clips, let_settle, write_recipe
 from benchmarks.scale.figures import Figure, folder_bytes, in_stages, prebake
 
@@ -9,7 +12,8 @@ def measure(folder, size):
     for count in (round(100_000 * size), round(1_000_000 * size)):
         add_clips(root := folder / str(count), range(count))
         let_settle()
-        stages = in_stages(recipe := write_recipe(root, pretend_seconds=10))
+        recipe = write_recipe(root, pretend_seconds=10)
+        stages = in_stages(recipe, partial(drop_from_page_cache, root / "clips"))
         totals.append(sum(cost.cpu_seconds for cost in stages.values()))
         for stage, cost in stages.items():
             yield Figure(f"{count:,} samples: {stage}, processor time", cost.cpu_seconds, "s")
@@ -22,3 +26,12 @@ def measure(folder, size):
     night = prebake("run", recipe, "--json")
     yield Figure("A night with one new file: processor time", night.cpu_seconds, "s")
     yield Figure("A night with one new file: peak memory", night.peak_gb, "GB")
+
+
+def drop_from_page_cache(root):
+    """Or the small corpus would be read from memory, and the large one from the disk."""
+    os.sync()
+    for folder, _, names in os.walk(root):
+        for name in names:
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

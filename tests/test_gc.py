@@ -2,16 +2,22 @@
 
 import json
 import os
+import shutil
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from prebake.errors import Reject
+from prebake.sources.hub.claims import Claim
 from prebake.stages import download
+from prebake.stages.waves import give_up_wave
 from prebake.store import atomic, compaction
 from prebake.store.cache import SegmentWriter
+from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 from prebake.upkeep.gc import collect_garbage
 from prebake.upkeep.gc.sweep import Policy
@@ -92,6 +98,30 @@ def test_a_release_s_grace_starts_when_it_is_replaced(project):
         os.utime(release / "release.json", (0, 0))
     gc(project, "--keep=1")
     assert releases(project) == [2, 3]
+
+
+def test_so_does_that_of_a_release_that_is_read_in_the_workspace(project):
+    edit_nightly(project.configure(publish=[]), 3)
+    for folder in project.workspace.glob("runs/test/00000[12]/**/"):
+        os.utime(folder, (0, 0))
+    gc(project, "--keep=1")
+    assert runs(project) == [2, 3]
+
+
+def test_gc_in_a_copy_of_a_project_leaves_the_original_s_releases(project, tmp_path_factory):
+    edit_nightly(project, 2)
+    copy = Project(shutil.copytree(project.root, tmp_path_factory.mktemp("copy") / "project", symlinks=True))
+    gc(copy, *SWEEP)
+    assert releases(project) == [1, 2]
+
+
+def test_what_a_killed_gc_left_of_a_release_goes_the_next_time(project, monkeypatch):
+    edit_nightly(project, 2)
+    with monkeypatch.context() as killed:
+        killed.setattr(shutil, "rmtree", lambda _: None)
+        gc(project, *SWEEP)
+    gc(project)
+    assert [path.name[:6] for path in (project.root / "out/releases").iterdir()] == ["000002"]
 
 
 @pytest.mark.parametrize("days", [0, 30])
@@ -189,6 +219,36 @@ def test_hub_files_go_when_no_kept_run_has_them_and_a_backfill_goes_on_between_i
     with later(30):
         assert gc(project, *SWEEP, "--abandoned")["removed"]["Hub file"]
     assert [path.read_bytes() for path in project.workspace.glob("hub/??/*")] == [(project.root / "9.wav").read_bytes()]
+
+
+def test_the_rows_of_a_wave_that_was_given_up_stay_for_the_next_try(project, hub):
+    hub.seed("someone/speech", {clip.name: clip.read_bytes() for clip in project.add_clips(2)})
+    project.configure(sources=[{"hub": "someone/speech"}])
+    run = project.stage("download", project.recipe, "--disk-budget=1MB", "--shards=2")["run"]
+    project.stage("precompute", run, "--shard=0")
+    give_up_wave(Run(Path(run)))
+    gc(project, "--prune-cache")
+    assert project.run()["computed"] == 1
+
+
+def test_a_hub_file_stays_while_a_command_with_no_run_reads_it(project):
+    workspace = Workspace.open(project.workspace)
+    atomic.write_bytes(copy := workspace.hub_file("ab" * 32), b"media")
+    with closing(Claim(workspace)) as claim:
+        claim.add([str(copy)])
+        assert gc(project, *SWEEP)["removed"] == {}
+    assert gc(project, *SWEEP)["removed"] == {"Hub file": 1}
+
+
+def test_damage_that_compaction_finds_does_not_fail_gc(project):
+    edit_nightly(project, 2)
+    segment = segments(project)[-1]
+    column = pq.read_metadata(segment).row_group(0).column(3)
+    with segment.open("r+b") as file:
+        file.seek((column.dictionary_page_offset or column.data_page_offset) + column.total_compressed_size - 2)
+        file.write(b"\xff\xfe")
+    assert any("has lost rows" in note for note in gc(project)["notes"])
+    assert project.run()["computed"] == 1
 
 
 def test_a_model_goes_unless_a_kept_run_pins_it(project):

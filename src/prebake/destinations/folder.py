@@ -1,7 +1,6 @@
 """A folder of immutable `releases/<id>/`, and a `latest` link that moves in one step."""
 
 import os
-import shutil
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -30,7 +29,7 @@ class FolderDestination(Destination):
     def folder_of(self, release_id: str) -> Path:
         return self.path / "releases" / release_id
 
-    def locked(self) -> AbstractContextManager[None]:
+    def locked(self) -> AbstractContextManager[bool]:
         """Nothing is published, restored or dropped meanwhile. It cannot be taken twice."""
         return atomic.locked(self.path / ".lock")
 
@@ -89,12 +88,10 @@ class FolderDestination(Destination):
     def drop(self, release: Release) -> bool:
         """Delete a release, unless `latest` shows it."""
         folder = self.folder_of(release.id)
-        hidden = folder.with_name(f".{release.id}.dropped.tmp")
         with self.locked():
             if not folder.is_dir() or self._latest.resolve() == folder.resolve():
                 return False
-            atomic.move(folder, hidden)  # so that a crash leaves no half release in sight
-            shutil.rmtree(hidden)
+            atomic.remove(folder)
         return True
 
     def history(self) -> list[Past]:

@@ -1,7 +1,6 @@
 """Deletes the workspace's copies of Hub media, but none that a live run needs."""
 
 import os
-import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +15,6 @@ from prebake.sources.location import Location
 from prebake.stages.planning.shards import uncached
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
-
-ABANDONED_AFTER_SECONDS = 7 * 24 * 3600  # with no shard finished
 
 
 def drop_wave(run: Run) -> None:
@@ -44,15 +41,10 @@ def drop_copies(workspace: Workspace, paths: Collection[str | Path]) -> None:
 def _planned_files(workspace: Workspace) -> Iterator[str]:
     for run in (Run(plan.parent) for plan in workspace.root.glob("runs/*/*/plan.json")):
         with suppress(TerminalError, FileNotFoundError):  # a run that is damaged, or being deleted, needs nothing
-            if not run.merged_file.exists() and _idle_seconds(run) < ABANDONED_AFTER_SECONDS:
+            if run.may_go_on():
                 for samples in _still_to_read(run):
                     for location in samples["location"].drop_null().to_pylist():
                         yield from Location.loads(location).files
-
-
-def _idle_seconds(run: Run) -> float:
-    signs = [path for path in (run.plan_file, run.shard_file(0).parent) if path.exists()]
-    return time.time() - max((path.stat().st_mtime for path in signs), default=0)
 
 
 def _still_to_read(run: Run) -> Iterator[pa.Table]:

@@ -60,7 +60,7 @@ def publish(run_folder: Path) -> Summary:
 
     with atomic.locked(Workspace.of(run).lock_file(recipe.name, "publish")):
         switched = [each.switch(run.release_folder, release, partial(decide, each)) for each in destinations]
-        Published(destinations=locations).write(run.published_file)
+        Published(destinations=locations, run=run.folder).write(run.published_file)
     in_place = release if any(switched) else max(found, key=lambda each: each.sequence, default=release)
     return Summary(
         samples=release.samples,

@@ -1,6 +1,5 @@
 """Joins a cache's small segments, and rewrites segments without the rows that nothing needs."""
 
-import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -12,15 +11,15 @@ import pyarrow.compute as pc
 from prebake.console import log
 from prebake.errors import TerminalError, TransientError
 from prebake.store import atomic
-from prebake.store.cache import Cache, Kind, successor, write_rejects, write_rows
+from prebake.store.cache import Cache, Kind
 from prebake.store.formats import cut_by_size
 from prebake.store.run import Run
+from prebake.store.segments import successor, write_rejects, write_rows
 from prebake.store.workspace import Workspace
 
 MAX_SMALL_SEGMENTS = 16
 SMALL_BYTES = 16 << 20  # on disk
 JOINED_BYTES = 64 << 20  # before compression; one such segment is held at a time
-RESUMED_WITHIN_SECONDS = 7 * 86_400
 _KEY_BYTES = 100
 _FULL, _JOINED = "full", "joined"  # in place of a writer's name. A full one may compress to a small file
 
@@ -83,18 +82,9 @@ def settled(workspace: Workspace, segments: Sequence[Path]) -> list[Path]:
     stamps = set()
     for run in (run for recipe in workspace.recipes() for run in workspace.runs(recipe)):
         with suppress(TerminalError, FileNotFoundError):  # a run with no plan has written none
-            if not run.merged_file.exists() and idle_seconds(run) < RESUMED_WITHIN_SECONDS:
+            if run.may_go_on():
                 stamps.add(run.plan.stamp)
     return [path for path in segments if stamps.isdisjoint(path.stem.split("-"))]
-
-
-def idle_seconds(run: Run) -> float:
-    """Since a stage last wrote to its folder."""
-    times = []
-    for folder in (run.folder, run.shard_file(0).parent):
-        with suppress(FileNotFoundError):
-            times.append(folder.stat().st_mtime)
-    return time.time() - max(times, default=time.time())
 
 
 def _is_small(path: Path) -> bool:

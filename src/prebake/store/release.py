@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import pyarrow as pa
 from pydantic import Field
 
 from prebake.errors import TerminalError
@@ -14,6 +15,7 @@ from prebake.store.formats import Document, Record
 RELEASE_FILE = "release.json"
 CARD_FILE = "README.md"
 REJECTS_FILE = "rejects.parquet"
+REJECTS = pa.schema(dict.fromkeys(["id", "feature", "reason", "detail"], pa.string()))
 
 
 class StoredFile(Record):

@@ -1,5 +1,7 @@
 """A run's folder, through which the stages talk. Each stage writes its marker last."""
 
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +13,8 @@ from prebake.errors import Reject, TerminalError
 from prebake.store.digests import Digest
 from prebake.store.formats import Document, Record, read_table, unless_lost
 from prebake.store.release import FeatureRecord, Part, Release, SourceRecord
+
+RESUMED_WITHIN_SECONDS = 7 * 86_400
 
 
 class RunOptions(Record):
@@ -88,6 +92,7 @@ class Merged(Document):
 
 class Published(Document):
     destinations: list[str]
+    run: Path | None = None  # where its folder was, which tells a workspace from its copy
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,18 @@ class Run:
         if not self.plan_file.is_file():
             raise TerminalError(f"{self.folder} is not a planned run. Give the `run` that `prebake download` printed.")
         return Plan.read(self.plan_file)
+
+    def idle_seconds(self) -> float:
+        """Since a stage last wrote to its folder."""
+        times = []
+        for folder in (self.folder, self.shard_file(0).parent):
+            with suppress(FileNotFoundError):
+                times.append(folder.stat().st_mtime)
+        return time.time() - max(times, default=time.time())
+
+    def may_go_on(self) -> bool:
+        """Whether a shard or the merge may yet come."""
+        return not self.merged_file.exists() and self.idle_seconds() < RESUMED_WITHIN_SECONDS
 
     def require_whole(self) -> None:
         if self.plan.partial:

@@ -13,11 +13,10 @@ from prebake.console import count, progress
 from prebake.errors import TerminalError
 from prebake.features.invariants import breaches
 from prebake.store.formats import ROW_GROUP_BYTES, cut_by_size, is_damage, open_table
-from prebake.store.release import CARD_FILE, REJECTS_FILE, RELEASE_FILE, Part, Release, StoredFile, damage_to
+from prebake.store.release import CARD_FILE, REJECTS, REJECTS_FILE, RELEASE_FILE, Part, Release, StoredFile, damage_to
 
 HELD_BYTES = 16 << 20  # or one larger row
 FAULTS_SHOWN = 20
-REJECT_COLUMNS = ["id", "feature", "reason", "detail"]
 
 
 def require_whole(folder: Path, release: Release) -> None:
@@ -90,7 +89,7 @@ class _Audit:
         schema = table.schema_arrow
         if (found := table.metadata.num_rows) != self._rows[file.path]:
             yield f"has {found} rows, not {self._rows[file.path]}"
-        owed = REJECT_COLUMNS if file.path == REJECTS_FILE else self._columns
+        owed = REJECTS.names if file.path == REJECTS_FILE else self._columns
         yield from (f"lacks the column {name!r}" for name in owed if name not in schema.names)
         if file.path != REJECTS_FILE:
             self._schema = self._schema or schema

@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 
 from prebake.errors import CacheLost, Reject, TerminalError
 from prebake.store.digests import Digest
-from prebake.store.release import SourceRecord
+from prebake.store.release import REJECTS, SourceRecord
 from prebake.store.run import Run, ShardResult
 from prebake.store.workspace import Workspace
-
-REJECTS = pa.schema(dict.fromkeys(["id", "feature", "reason", "detail"], pa.string()))
 
 
 @dataclass(frozen=True)

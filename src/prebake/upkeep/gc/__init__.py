@@ -33,7 +33,8 @@ def collect_garbage(folder: Path, policy: Policy, only: str | None = None) -> Sw
                 sweep.notes.append("A run is being planned, so computed rows, models and Hub files all stay for now.")
         sweep.remove_leftovers(path for name in _OWN_FOLDERS for path in hidden_in(folder / name))
         for cache in workspace.caches():
-            sweep.joined += compact(workspace, cache, dry_run=policy.dry_run)
+            with _unless_unreadable(f"the small segments of cache/{cache.folder.name[:12]}", sweep):
+                sweep.joined += compact(workspace, cache, dry_run=policy.dry_run)
     return sweep
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from rich.filesize import decimal
 
 from prebake.console import count, duration
+from prebake.sources.hub.claims import claimed_hashes
 from prebake.store.cache import Cache
 from prebake.store.compaction import rewrite, rewriting, settled, winners
 from prebake.store.reports import Reports
@@ -23,12 +24,15 @@ _HUB_HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 
 def remove_unneeded_media(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
     copies = {path for path in workspace.root.glob("hub/??/[!.]*") if sweep.is_old(path)}
+    if not copies:
+        return
     needed = set()
-    for run in runs if copies else []:
+    for run in runs:
         for location in _column(run, "location").drop_null().to_pylist():
             needed.update(_HUB_HASH.findall(location))
-    for path in sorted(path for path in copies if path.name not in needed):
-        sweep.remove("Hub file", path)
+    with claimed_hashes(workspace) as claimed:  # by `check` and `verify`, which start no run
+        for path in sorted(path for path in copies if path.name not in needed and path.name not in claimed):
+            sweep.remove("Hub file", path)
 
 
 def remove_unneeded_models(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:

@@ -13,13 +13,19 @@ from prebake.upkeep.gc.sweep import Sweep
 
 def folder_destinations(workspace: Workspace, recipe: str) -> list[FolderDestination]:
     """Those of the last run that published: no recipe file is needed, and a folder that it gave up is left alone."""
-    reached = (Published.read(run.published_file) for run in workspace.runs(recipe) if run.published_file.exists())
-    locations = map(Path, next((each.destinations for each in reached if each.destinations), []))
     return [
         FolderDestination.model_construct(path=location.parent)
-        for location in locations
+        for location in map(Path, _last_reached(workspace, recipe))
         if location.is_absolute() and location.is_symlink()
     ]
+
+
+def _last_reached(workspace: Workspace, recipe: str) -> list[str]:
+    for run in workspace.runs(recipe):
+        if run.published_file.exists() and (published := Published.read(run.published_file)).destinations:
+            # A copy of a workspace names the original's folders, until it has published for itself.
+            return published.destinations if published.run in (None, run.folder.resolve()) else []
+    return []
 
 
 def retire_releases(destination: FolderDestination, recipe: str, sweep: Sweep) -> set[Digest]:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from prebake.console import count
 from prebake.errors import TerminalError
-from prebake.store.compaction import idle_seconds
 from prebake.store.digests import Digest
 from prebake.store.release import read_release
 from prebake.store.reports import Reports
@@ -18,7 +18,7 @@ from prebake.upkeep.gc.sweep import DAY, Sweep
 def retire_runs(workspace: Workspace, recipe: str, contents: set[Digest], planning: bool, sweep: Sweep) -> set[Run]:
     """`contents` are those of the releases that destinations keep. Return the runs that go."""
     runs = list(workspace.runs(recipe))
-    idle = {run: idle_seconds(run) for run in runs}
+    idle = {run: run.idle_seconds() for run in runs}
     finished = [run for run in runs if run.published_file.exists()]
     whole = [run for run in finished if not run.plan.options.limit]
     unfinished = [run for run in runs if run not in finished and (planning or run.plan_file.exists())]
@@ -26,6 +26,9 @@ def retire_runs(workspace: Workspace, recipe: str, contents: set[Digest], planni
     # The newest holds the sequence number, and the models' pins are in the newest plan that is no preview.
     staying = {*runs[:1], *_with_kept_releases(whole, contents, sweep.policy.keep), *_last_to_reach(whole)}
     staying |= {run for run in runs if idle[run] < sweep.policy.grace_seconds}
+    # A release that went to no destination is read in its run's folder, so its grace starts with the next run.
+    just_replaced = (run for newer, run in pairwise(whole) if idle[newer] < sweep.policy.grace_seconds)
+    staying |= {run for run in just_replaced if not Published.read(run.published_file).destinations}
     for live in (run for run in runs if run not in finished and idle[run] < DAY):
         # Its merge reuses the parts of the last release, and its publish looks at every later run.
         base = next((run.sequence for run in whole if run.sequence < live.sequence), live.sequence)

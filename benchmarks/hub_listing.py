@@ -11,8 +11,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from prebake.media.kinds import AUDIO
-from prebake.sources.hub.files import RemoteFile, Snapshot
 from prebake.sources.hub.memory import remember_facts
+from prebake.sources.hub.remote import RemoteFile, Snapshot
 from prebake.sources.hub.source import HubSource
 from prebake.sources.hub.stock import HubStock
 from prebake.store import atomic

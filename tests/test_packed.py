@@ -135,5 +135,5 @@ def test_a_row_group_is_read_once(project, monkeypatch):
     write_files(project.clips, {"a.parquet": speech_parquet(range(6))})
     groups, read_group = [], location._read_group
     monkeypatch.setattr(location, "_read_group", lambda path, cell: groups.append(cell.group) or read_group(path, cell))
-    project.run()
+    project.configure(previews=False).run()  # they read up to three samples again, until the dataset has its three
     assert sorted(groups) == [0, 1, 2]

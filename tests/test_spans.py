@@ -51,6 +51,6 @@ def test_each_file_is_read_and_decoded_once_for_all_its_spans(project, monkeypat
     calls, read_file, read = [], location._read_file, decoding.read_channels
     monkeypatch.setattr(location, "_read_file", lambda place: calls.append("read") or read_file(place))
     monkeypatch.setattr(decoding, "read_channels", lambda *given: calls.append("decode") or read(*given))
-    monkeypatch.setattr("prebake.stages.precompute.render_previews", lambda *_: None)  # it reads a few again
+    project.configure(previews=False)  # they read a few again
     assert manifest(project, *rows, files=files, format="MP3").run()["rows"] == 20
     assert (calls.count("read"), calls.count("decode")) == (5, 5)

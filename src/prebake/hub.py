@@ -9,7 +9,8 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -65,13 +66,27 @@ def call_hub(action: Callable[[HfApi], T], subject: str, advice: str) -> T:
 
 def read_dataset_file(api: HfApi, repo: str, path: str, revision: str) -> bytes:
     """A small file, with no copy left on disk. For use inside `call_hub`."""
+    with open_dataset_file(api, repo, path, revision) as response:
+        return response.read()
+
+
+@contextmanager
+def open_dataset_file(
+    api: HfApi, repo: str, path: str, revision: str, start: int = 0, stop: int | None = None
+) -> Iterator[httpx2.Response]:
+    """For use inside `call_hub`. Unless the status is 206, the server has sent all of the file and not the range."""
     from huggingface_hub import get_session, hf_hub_url, hf_raise_for_status
     from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
     url = hf_hub_url(repo, path, repo_type="dataset", revision=revision, endpoint=api.endpoint)
-    response = get_session().get(url, headers=build_hf_headers(token=api.token))
-    hf_raise_for_status(response)
-    return response.content
+    headers = build_hf_headers(token=api.token)
+    if start or stop:
+        headers |= {"Range": f"bytes={start}-{stop - 1 if stop else ''}", "Accept-Encoding": "identity"}
+    with get_session().stream("GET", url, headers=headers) as response:
+        if response.is_error:
+            response.read()  # the Hub's own words, for the message
+        hf_raise_for_status(response)
+        yield response
 
 
 def has_token() -> bool:

@@ -1,7 +1,9 @@
 """Text files in the encodings that editors and spreadsheets save."""
 
 import codecs
+import os
 import re
+import unicodedata
 from pathlib import Path
 
 from prebake.errors import TerminalError
@@ -69,3 +71,14 @@ def _as_windows_1252(data: bytes) -> str:
         return data.decode("cp1252")
     except UnicodeDecodeError:
         return ""
+
+
+def printable(name: str) -> str:
+    """One spelling of accents, and escapes for the bytes of a name that is not UTF-8."""
+    if name.isascii():
+        return name
+    try:
+        data = os.fsencode(name)
+    except UnicodeEncodeError:
+        data = name.encode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", data.decode(errors="backslashreplace"))

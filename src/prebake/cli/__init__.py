@@ -2,10 +2,11 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
-from prebake.cli import reading, recipes, releases, reports, stages, ui, upkeep
+from prebake.cli import preflight, reading, reports, stages, ui, upkeep, verify
 from prebake.console import show_messages
 from prebake.stages.pipeline import run_recipe
 from prebake.stages.worker import exit_with_parent
@@ -18,16 +19,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(show_messages)
-app.command()(recipes.init)
-app.command()(recipes.check)
-app.command(help="Run a recipe's four stages here, without Airflow.")(stages.run_command(run_recipe))
-app.command()(ui.ui)
-for command in (*releases.COMMANDS, *reports.COMMANDS, *upkeep.COMMANDS):
-    app.command()(command)
-app.command()(reading.show)
-app.command()(reading.export)
-for stage in (stages.download, stages.precompute, stages.merge, stages.publish):
-    app.command(rich_help_panel="Stages, as Airflow runs them")(stage)
+
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+_add("Make a dataset", preflight.init, preflight.check, stages.run_command(run_recipe), ui.ui)
+_add("Use a release", reports.report, reading.show, verify.verify, reading.export)
+_add("Upkeep", upkeep.rollback, upkeep.gc)
+_add("Stages, as Airflow runs them", stages.download, stages.precompute, stages.merge, stages.publish)
 
 
 def main() -> None:

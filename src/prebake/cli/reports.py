@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
+from prebake.cli.arguments import WorkspaceFolder
 from prebake.cli.reporting import reporting
-from prebake.cli.stages import WorkspaceFolder
 from prebake.errors import TerminalError
 from prebake.read.pinned import pin
 from prebake.recipe import load_recipe
@@ -57,6 +57,3 @@ def _scratch_file(page: bytes) -> Path:
     with tempfile.NamedTemporaryFile(prefix="prebake-report-", suffix=".html", delete=False) as file:
         file.write(page)
     return Path(file.name)
-
-
-COMMANDS = [report]

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from prebake.cli.arguments import RecipeFile, WorkspaceFolder
 from prebake.cli.reporting import reporting
 from prebake.sources.hub.stock import parse_size
 from prebake.stages.download import download as download_stage
@@ -27,12 +28,7 @@ def _size(text: str) -> int:
         raise typer.BadParameter(str(error)) from None
 
 
-RecipeFile = Annotated[Path, typer.Argument(metavar="RECIPE", help="A recipe file.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The run that download printed.")]
-WorkspaceFolder = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Cache and runs. Default: $PREBAKE_WORKSPACE, else .prebake beside the recipe."),
-]
 Shards = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cut each feature's work into N shards.")]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Preview N samples, and publish nothing.")]
 AllowShrink = Annotated[bool, typer.Option("--allow-shrink", help="Publish even if more than max_shrink is lost.")]
@@ -62,6 +58,7 @@ def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable
         disk_budget: DiskBudget = None,
         as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
     ) -> None:
+        """Run a recipe's four stages here, without Airflow."""
         options = RunOptions(
             shards=shards,
             limit=limit,

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from prebake.cli.arguments import WorkspaceFolder
 from prebake.cli.reporting import reporting
-from prebake.cli.stages import WorkspaceFolder
 from prebake.errors import TerminalError
 from prebake.store.workspace import workspace_for
 

@@ -1,17 +1,22 @@
-"""`prebake gc`."""
+"""`prebake gc` and `prebake rollback`."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from prebake.cli.arguments import RecipeFile, WorkspaceFolder
 from prebake.cli.reporting import reporting
 from prebake.console import log
-from prebake.recipe import load_recipe
+from prebake.destinations import Destination
+from prebake.errors import TerminalError
+from prebake.recipe import Recipe, load_recipe
 from prebake.store.workspace import workspace_for
 from prebake.upkeep.gc import collect_garbage
 from prebake.upkeep.gc.sweep import Policy
+from prebake.upkeep.rollback import choose_destinations, roll_back
 
 PATHS_SHOWN = 50
 
@@ -53,4 +58,53 @@ def gc(
     print(json.dumps({"dry_run": dry_run, **summary}) if as_json else sweep)
 
 
-COMMANDS = [gc]
+def rollback(
+    recipe_file: RecipeFile,
+    release: Annotated[
+        str | None, typer.Argument(metavar="[RELEASE]", help="A release's id or number. Leave it out to list them.")
+    ] = None,
+    destination: Annotated[
+        str | None, typer.Option(metavar="PLACE", help="Only this folder or Hub id. Default: all of the recipe's.")
+    ] = None,
+    workspace: WorkspaceFolder = None,
+) -> None:
+    """Put an earlier release back in a recipe's destinations, or list those that they keep."""
+    with reporting():
+        if recipe_file.is_dir():
+            raise TerminalError(f"{recipe_file} is a folder. Give the recipe that publishes to it.")
+        recipe = load_recipe(recipe_file)
+        destinations = choose_destinations(recipe, destination)
+        if release is None:
+            lines = [line for each in destinations for line in _history(each)]
+            flags = ["--destination", destination] if destination else []
+            lines.append(f"To go back: {shlex.join(['prebake', 'rollback', str(recipe_file), 'RELEASE', *flags])}")
+        else:
+            shown = roll_back(recipe, destinations, release, workspace_for(recipe_file, workspace))
+            lines = [
+                f"{each.location} shows release {now.restores} again, as release {now.id}."
+                for each, now in zip(destinations, shown, strict=True)
+            ]
+            lines += _what_follows(recipe, pins=any(each.pin for now in shown for each in now.features))
+    print("\n".join(lines))
+
+
+def _history(destination: Destination) -> list[str]:
+    history, current = destination.history(), destination.current()
+    lines = [
+        f"  {past.id}  {past.time[:16].replace('T', ' ')} UTC  {past.summary}"
+        + (" (shown now)" if current and current.id == past.id else "")
+        for past in history
+    ]
+    return [f"{destination.location} keeps:" if lines else f"{destination.location} has no release.", *lines]
+
+
+def _what_follows(recipe: Recipe, pins: bool) -> list[str]:
+    lines = [
+        "A run that has already begun will leave it alone. The next run publishes the sources and the recipe as they "
+        "are then, so unless you mend them first, it brings back the rows that you just replaced."
+    ]
+    if pins:
+        lines.append("It keeps this release's model commits, unless --update-models or `revision:` moves them.")
+    if recipe.schedule:
+        lines.append(f"Its schedule is {recipe.schedule!r}. To hold it: airflow dags pause prebake_{recipe.name}")
+    return lines

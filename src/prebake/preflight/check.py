@@ -3,9 +3,6 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,9 +10,10 @@ import pyarrow.compute as pc
 from rich.filesize import decimal
 
 from prebake.console import count
-from prebake.errors import Reject, TerminalError, TransientError
+from prebake.errors import Reject
 from prebake.features.base import Spec
 from prebake.hub import has_token, look_up_account
+from prebake.preflight.findings import Findings
 from prebake.preflight.forecast import Forecast, forecast
 from prebake.preflight.survey import (
     Probe,
@@ -41,28 +39,6 @@ from prebake.store.run import PlannedFeature
 from prebake.store.workspace import Workspace
 
 REJECTS_SHOWN = 3
-
-
-@dataclass
-class Findings:
-    sections: dict[str, list[str]] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
-
-    def note(self, section: str, *lines: str) -> None:
-        self.sections.setdefault(section, []).extend(lines)
-
-    @contextmanager
-    def trying(self) -> Iterator[None]:
-        try:
-            yield
-        except (TerminalError, TransientError, OSError) as error:
-            if str(error) not in self.problems:
-                self.problems.append(str(error))
-
-    def __str__(self) -> str:
-        verdict = count(len(self.problems), "problem") if self.problems else "No problem found."
-        sections = self.sections | {verdict: [f"- {each}" for each in self.problems]}
-        return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
 
 
 def check_recipe(recipe_file: Path, workspace_folder: Path, limit: int | None = None) -> Findings:

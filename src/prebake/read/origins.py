@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import pyarrow as pa
 
 from prebake.errors import TerminalError
-from prebake.hub import call_hub
+from prebake.hub import call_hub, open_dataset_file
 from prebake.store.release import RELEASE_FILE, Part, Release
 
 if TYPE_CHECKING:
@@ -74,15 +74,9 @@ class HubOrigin:
         return FolderOrigin(snapshot, f"Run `hf cache rm dataset/{self.repo}` to download it again.").on_disk(parts)
 
     def read(self, part: Part, start: int, stop: int) -> bytes:
-        from huggingface_hub import get_session, hf_hub_url, hf_raise_for_status
-        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
-
         def get(api: "HfApi") -> bytes:
-            url = hf_hub_url(self.repo, part.path, repo_type="dataset", revision=self.commit, endpoint=api.endpoint)
-            headers = build_hf_headers(token=api.token) | {"Range": f"bytes={start}-{stop - 1}"}
-            response = get_session().get(url, headers=headers)
-            hf_raise_for_status(response)
-            return response.content if response.status_code == 206 else response.content[start:stop]
+            with open_dataset_file(api, self.repo, part.path, self.commit, start, stop) as response:
+                return response.read() if response.status_code == 206 else response.read()[start:stop]
 
         return call_hub(get, f"{part.path} of {self}", self.remedy)
 

@@ -13,9 +13,10 @@ from prebake.sources.layouts.scenes import scene_layout
 from prebake.sources.layouts.table_names import named_tables
 from prebake.sources.selection import select
 from prebake.sources.tables.records import TABLE_SUFFIXES
-from prebake.sources.tree import FolderTree, printable
+from prebake.sources.tree import FolderTree
 from prebake.sources.walk import Evidence
 from prebake.store.workspace import Workspace
+from prebake.text import printable
 
 
 class FolderSource(Source):

@@ -16,8 +16,9 @@ from prebake.sources.filters import Filter, Pattern
 from prebake.sources.location import digest_of_files, digest_of_span
 from prebake.sources.rows import Content, Layout, Row, drained
 from prebake.sources.splits import DEFAULT_SPLIT, Splitter, is_same_split, loadable_name, no_such_split
-from prebake.sources.tree import Tree, printable
+from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of_values
+from prebake.text import printable
 
 ROUNDING_SECONDS = 0.5  # how far a manifest's `duration` may fall short and still mean the whole file
 

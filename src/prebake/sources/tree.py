@@ -16,10 +16,9 @@ from prebake.sources.location import Location
 from prebake.sources.rows import Content
 from prebake.sources.splits import split_by_folder, split_by_table
 from prebake.sources.walk import Evidence, FolderState, state_of, walk
-from prebake.sources.walk import printable as printable
 from prebake.store.digests import inspect_files, stamp_of
 from prebake.store.workspace import Workspace
-from prebake.text import check_text_size
+from prebake.text import check_text_size, printable
 
 
 def is_hidden(name: str) -> bool:

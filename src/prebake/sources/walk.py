@@ -3,7 +3,6 @@
 import hashlib
 import os
 import time
-import unicodedata
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -12,22 +11,12 @@ from prebake.errors import TerminalError
 from prebake.store.digests import stamp_of
 from prebake.store.release import RELEASE_FILE
 from prebake.store.workspace import WORKSPACE_FILE
+from prebake.text import printable
 
 Evidence = dict[str, str | None]  # `state_of` each path that a scan relied on, taken before it was read
 Folder = tuple[str, list[os.DirEntry[str]]]  # its path from the root, with the last slash, and its files
 
 _NOT_DATA = {"__MACOSX", "lost+found"}
-
-
-def printable(name: str) -> str:
-    """One spelling of accents, and escapes for the bytes of a name that is not UTF-8."""
-    if name.isascii():
-        return name
-    try:
-        data = os.fsencode(name)
-    except UnicodeEncodeError:
-        data = name.encode(errors="backslashreplace")
-    return unicodedata.normalize("NFC", data.decode(errors="backslashreplace"))
 
 
 def walk(root: str) -> Iterator[Folder]:

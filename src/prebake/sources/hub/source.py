@@ -12,8 +12,9 @@ from prebake.hub import DatasetId
 from prebake.media.kinds import SCENES, Media, is_media, suffix_of
 from prebake.sources.base import Listing, Source
 from prebake.sources.hub.configs import FilesBySplit, choose_config, files_by_split, read_configs
-from prebake.sources.hub.files import HubTree, take_snapshot
+from prebake.sources.hub.files import HubTree
 from prebake.sources.hub.packed import layout_of_packed
+from prebake.sources.hub.remote import take_snapshot
 from prebake.sources.hub.stock import HubStock
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
 from prebake.sources.layouts.loose import warn_of_unread_text

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from prebake.errors import Reject
 from prebake.media.kinds import suffix_of, without_media_suffix
-from prebake.sources.tree import Tree, printable
+from prebake.sources.tree import Tree
+from prebake.text import printable
 
 MEDIA_FOLDERS = ("", "wavs", "clips", "wav", "audio", "images", "videos")  # beside a table that gives bare names
 _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/")

@@ -12,8 +12,8 @@ from prebake.media.kinds import AUDIO, is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, Roles
 from prebake.sources.rows import Layout, Row, Untyped
 from prebake.sources.tables.records import parse_json
-from prebake.sources.tree import Tree, printable
-from prebake.text import decode_text
+from prebake.sources.tree import Tree
+from prebake.text import decode_text, printable
 
 SIDECAR_SUFFIXES = (".txt", ".original.txt", ".normalized.txt", ".lab")
 CAPTION_SUFFIXES = (".txt", ".json")

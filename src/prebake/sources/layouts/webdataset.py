@@ -20,9 +20,9 @@ from prebake.sources.layouts.packed import Entry, Format
 from prebake.sources.location import Location, Member
 from prebake.sources.tables.limits import Keys
 from prebake.sources.tables.records import parse_json
-from prebake.sources.tree import is_hidden, printable
+from prebake.sources.tree import is_hidden
 from prebake.store.digests import Digest, digest_of, digest_of_stream
-from prebake.text import check_text_size, decode_text
+from prebake.text import check_text_size, decode_text, printable
 
 BATCH_SAMPLES = 16
 MOST_HELD_BYTES = 16 << 20  # larger media is hashed a piece at a time

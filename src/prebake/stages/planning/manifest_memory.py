@@ -11,6 +11,7 @@ from typing import Self
 
 import pyarrow as pa
 
+import prebake
 from prebake.console import log
 from prebake.media.kinds import Media
 from prebake.sources import Source
@@ -90,4 +91,4 @@ def overhearing() -> Iterator[list[str]]:
 @cache
 def _code_digest() -> Digest:
     """Another prebake may read the same files another way."""
-    return digest_of(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py"))))
+    return digest_of(b"".join(path.read_bytes() for path in sorted(Path(prebake.__file__).parent.rglob("*.py"))))

@@ -19,9 +19,10 @@ from prebake.media.views.realestate import video_named_in
 from prebake.sources.layouts.finder import Finder
 from prebake.sources.rows import Row
 from prebake.sources.splits import split_by_folder
-from prebake.sources.tree import Tree, printable
+from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of
 from prebake.store.formats import read_table, unless_lost, write_table
+from prebake.text import printable
 
 _CAPTURES = ("transforms.json", "transforms_train.json")  # of these, a folder's first is read
 _MEMORY_VERSION = "2"

@@ -9,7 +9,8 @@ from prebake.media.kinds import suffix_of
 from prebake.media.video import VIDEO_SUFFIXES
 from prebake.sources.rows import Row
 from prebake.sources.splits import split_by_folder
-from prebake.sources.tree import Tree, printable
+from prebake.sources.tree import Tree
+from prebake.text import printable
 
 MAX_VIEWS = 1024  # every scene is owed every view, so numbered scenes that pass for views cost their square
 _SUFFIXES = {"rgb": ".mp4", "pose": ".npz", "intrinsics": ".npz", "depth": ".zip", "latent": ".pkl"}

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from prebake.cli.arguments import RecipeFile, WorkspaceFolder
 from prebake.cli.reporting import reporting
-from prebake.cli.stages import RecipeFile, WorkspaceFolder
 from prebake.errors import EXIT_TERMINAL
 from prebake.preflight.check import check_recipe
 from prebake.preflight.starter import write_starter

@@ -29,9 +29,12 @@ from prebake.media.views import saved_tensor
 from prebake.media.views.files import MAX_CAMERA_BYTES
 from prebake.media.views.view import Viewing, make_view
 from prebake.recipe import load_recipe
-from prebake.sources import location, table_limits, webdataset
-from prebake.sources.scenes import lyra
-from prebake.stages import kept_media, shards
+from prebake.sources import location
+from prebake.sources.layouts import webdataset
+from prebake.sources.layouts.scenes import lyra
+from prebake.sources.tables import limits as table_limits
+from prebake.stages.assembly import kept_media
+from prebake.stages.planning import shards
 from support import scenes, sources
 from support.capped import capped
 from support.clips import noise_frames, write_lossless
@@ -40,7 +43,7 @@ from support.sources import Scan, json_lines, parquet, refusal, tar, write_files
 
 
 def test_the_docs_state_the_limits_of_the_code():
-    section = (ROOT / "docs/formats.md").read_text().partition("\n## Limits\n")[2].partition("\n## ")[0]
+    section = (ROOT / "docs/formats-and-limits.md").read_text().partition("\n## Limits\n")[2].partition("\n## ")[0]
     units = {"": 1, "hours": 3600, "MB": 1 << 20, "GB": 1 << 30}
     rows = re.findall(r"^\| (.+?) \| ([\d,]+) ?(\w*) \|", section, re.M)
     [most_frames] = {kind.model_fields["max_frames"].metadata[-1].le for kind in (Framed, Multiview)}

@@ -1,4 +1,4 @@
-"""What the usual tools do after the edits that cost prebake 0 and 1 in test_once.py. The README cites this."""
+"""What the usual tools do after the edits that cost prebake 0 and 1 in test_once.py. docs/recipes.md cites this."""
 
 import datasets
 import lhotse

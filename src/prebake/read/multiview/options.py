@@ -15,7 +15,7 @@ Cameras = Annotated[tuple[Camera, ...], Field(min_length=1)]
 
 
 class MultiviewOptions(Options):
-    """How items are drawn from scenes, and what they hold. docs/multiview-training.md explains each setting."""
+    """How items are drawn from scenes, and what they hold. docs/reading/multiview.md explains each setting."""
 
     # Scenes
     source: str | None = None

@@ -79,6 +79,8 @@ def test_torch_s_out_of_memory_asks_for_a_smaller_batch():
         raise torch.OutOfMemoryError("CUDA out of memory")
     with pytest.raises(MemoryError), device.inference():
         torch.empty(1 << 55)
+    with pytest.raises(MemoryError), device.inference():
+        raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
 
 
 @pytest.mark.parametrize(("wanted", "chosen"), [("auto", "cuda"), ("cuda", "cuda"), ("cpu", "cpu")])

@@ -2,7 +2,6 @@
 
 import pytest
 
-from prebake.stages import precompute
 from support.project import read_rows, write_clip
 
 
@@ -94,7 +93,7 @@ def test_a_file_that_changes_after_planning_is_rejected_and_not_remembered(proje
 
 
 def test_a_missing_extra_gives_the_install_command_before_any_compute(project, monkeypatch):
-    monkeypatch.setattr(precompute, "find_spec", lambda module: None)
+    monkeypatch.setattr("prebake.features.base.find_spec", lambda module: None)
     model = project.root / "mimi"
     model.mkdir()
     (model / "model.safetensors").touch()

@@ -67,8 +67,8 @@ def test_each_vae_in_batches(project, name, monkeypatch):
     for key, frames in clips.items():
         write_lossless(project.clips / f"{key}.mkv", frames)
     write_files(project.clips, {"still.png": saved(picture(0, 32, 16))})
-    batches, encode = [], encoder.LatentEncoder._encode
-    monkeypatch.setattr(encoder.LatentEncoder, "_encode", lambda self, x: batches.append(len(x)) or encode(self, x))
+    batches, encode = [], encoder.Vae._encode
+    monkeypatch.setattr(encoder.Vae, "_encode", lambda self, x: batches.append(len(x)) or encode(self, x))
     encoding(project, resolution=None, max_side=32, multiple=16, max_frames=9, batch_seconds=60).run()
     assert sorted(batches) == [1, 1, 2]
     a, b, short, still = project.rows().values()
@@ -104,8 +104,8 @@ def test_cosmos_gets_tiles_of_ours(project, monkeypatch):
     torch.testing.assert_close(tiles.encode_in_tiles(pool, pixels, 8), pool(pixels))
     seeded("cosmos", project.root / "vae")
     write_files(project.clips, {"a.png": saved(picture(0, 640, 16))})
-    widths, mode = [], encoder.LatentEncoder._mode
-    monkeypatch.setattr(encoder.LatentEncoder, "_mode", lambda self, x: widths.append(x.shape[-1]) or mode(self, x))
+    widths, mode = [], encoder.Vae._mode
+    monkeypatch.setattr(encoder.Vae, "_mode", lambda self, x: widths.append(x.shape[-1]) or mode(self, x))
     encoding(project, tile=True).run()
     assert (widths, project.rows()["clips/a.png"]["latent_shape"]) == ([512, 192], [16, 1, 2, 80])
 

@@ -9,11 +9,14 @@ import soundfile
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
-from transformers import MimiConfig, MimiModel
+from transformers import MimiModel
 
-from prebake.features.codecs import encoder
+from prebake.features.codecs import encoder, mimi
+from prebake.features.codecs.mimi import Mimi
 from prebake.features.tuning import TUNING, layers, onednn
+from prebake.features.tuning.tiles import Reach
 from support.lanes import use_two_lanes
+from support.mimi import small_mimi
 from support.project import invoke, write_clip
 from support.speech import DEMO_CLIPS, agreement, read_at, tokens_of, write_cuts
 
@@ -45,23 +48,6 @@ def baked_tokens(project):
     return [tokens_of(row) for _, row in sorted(project.rows().items())]
 
 
-def small_mimi(folder, **settings):
-    """The real class, small and seeded, with codebooks that lie where its latents do."""
-    torch.manual_seed(3)
-    sizes = {"hidden_size": 32, "num_filters": 4, "intermediate_size": 32, "upsample_groups": 32, "head_dim": 4}
-    codes = {"codebook_size": 64, "codebook_dim": 8, "vector_quantization_hidden_dimension": 8, "num_quantizers": 3}
-    attention = {"num_hidden_layers": 2, "sliding_window": 40, "layer_scale_initial_scale": 1.0}
-    model = MimiModel(MimiConfig(**sizes | codes | attention | {"initializer_range": 0.3} | settings)).eval()
-    with torch.no_grad():
-        for name, tensor in model.state_dict().items():
-            if name.endswith("bias"):
-                tensor.zero_()
-            elif name.endswith("embed_sum"):
-                tensor.copy_(torch.nn.functional.normalize(torch.randn_like(tensor)))
-    model.save_pretrained(folder)
-    return model
-
-
 @pytest.mark.parametrize(
     ("device", "batch_seconds"), [("cpu", 0), ("cpu", 8), pytest.param("cuda", 200, marks=pytest.mark.gpu)]
 )
@@ -90,13 +76,25 @@ def test_real_speech_in_a_batch(project, library, shared_data):
     ("device", "batch_seconds"), [("cpu", 0), ("cpu", 20), pytest.param("cuda", 200, marks=pytest.mark.gpu)]
 )
 def test_a_long_clip_in_tiles_gives_the_same_tokens(project, monkeypatch, device, batch_seconds):
-    monkeypatch.setattr(encoder, "TILE_FRAMES", 20)
+    monkeypatch.setattr(encoder, "TILE_SECONDS", 4)
     model = small_mimi(project.root / "small")
     [path] = write_cuts(project.clips, RATE, [130 * HOP + 77])
+    sizes, in_tiles = [], Mimi.latents_in_tiles
+    monkeypatch.setattr(Mimi, "latents_in_tiles", lambda *given: sizes.append(given[2]) or in_tiles(*given))
     use(project.configure(device=device), "small", batch_seconds=batch_seconds).run()
+    assert sizes == [3, 50]  # the self-check's, then the clip's
     theirs = library_tokens(model, path)
     assert len(np.unique(theirs[0])) > 10
     assert agreement(baked_tokens(project), [theirs]) >= 0.999
+
+
+def test_tiles_that_fail_their_self_check_give_way_to_the_whole_clip(project, monkeypatch):
+    monkeypatch.setattr(encoder, "TILE_SECONDS", 4)
+    monkeypatch.setattr(mimi, "Reach", lambda hop, back, ahead: Reach(hop, 0, 0))  # as if the library saw further
+    model = small_mimi(project.root / "small")
+    [path] = write_cuts(project.clips, RATE, [70 * HOP])
+    assert "self-check of the tiles failed" in messages_of_a_run(use(project, "small"))
+    assert agreement(baked_tokens(project), [library_tokens(model, path)]) == 1
 
 
 @pytest.mark.parametrize(
@@ -140,7 +138,7 @@ def test_each_precision_has_a_cache_of_its_own(project, device):
 def test_a_variant_that_cannot_be_batched_exactly_goes_one_clip_at_a_time(project):
     model = small_mimi(project.root / "small", pad_mode="reflect")
     paths = write_cuts(project.clips, RATE, [3 * HOP + 1, 8 * HOP + 100, 20 * HOP])
-    use(project, "small", batch_seconds=20).run()
+    assert " 0.0% padding" in messages_of_a_run(use(project, "small", batch_seconds=20))
     assert agreement(baked_tokens(project), [library_tokens(model, path) for path in paths]) == 1
 
 
@@ -183,7 +181,15 @@ def test_missing_weights_are_refused(project):
     file = project.root / "small" / "model.safetensors"
     save_file({key: value for key, value in load_file(file).items() if "downsample" not in key}, file)
     project.add_clips(1)
-    assert "missing or misshapen" in use(project, "small").refusal()
+    assert "1 missing, such as" in use(project, "small").refusal()
+
+
+def test_a_lack_of_memory_while_loading_is_not_blamed_on_the_weights(project, monkeypatch):
+    small_mimi(project.root / "small")
+    monkeypatch.setattr(MimiModel, "from_pretrained", lambda *_, **__: torch.empty(1 << 55))
+    project.add_clips(1)
+    with pytest.raises(RuntimeError, match="allocate memory"):  # so the shard is retried
+        invoke("run", use(project, "small").recipe)
 
 
 def test_models_and_options_that_cannot_work_stop_before_any_compute(project):

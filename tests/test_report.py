@@ -134,7 +134,7 @@ def test_a_third_party_s_codes_and_labels_are_counted(project, monkeypatch):
     columns = [
         Column(name, kind, "") for name, kind in (kinds | {"probs": pa.list_(pa.list_(pa.float16(), 2))}).items()
     ]
-    spec = Spec("base", (), columns, {}, {"labels": ["calm", "loud"], "codebook_size": 8})
+    spec = Spec(columns, {}, {"labels": ["calm", "loud"], "codebook_size": 8})
 
     def encode(self, batch):
         probs = np.float16([[0.9, 0.1] if batch[0].seconds < 0.205 else [0.2, 0.8]])

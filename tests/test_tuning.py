@@ -89,6 +89,11 @@ def test_a_change_is_kept_only_if_the_probe_agrees(monkeypatch, forward, fault):
     assert [fault in warning for warning in warnings] == ([True] if fault else [])
 
 
+def test_running_out_of_memory_is_no_verdict_on_a_change():
+    with pytest.raises(MemoryError):
+        keep_if_same("it", lambda patches: None, lambda: [torch.empty(1 << 55)], [])
+
+
 @pytest.fixture
 def two_cores():
     before = torch.get_num_threads()

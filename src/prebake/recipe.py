@@ -11,7 +11,8 @@ from pydantic_core import ErrorDetails
 
 from prebake.destinations import Destination, parse_destination
 from prebake.errors import TerminalError
-from prebake.features import Feature, parse_feature
+from prebake.features import Feature
+from prebake.features.kinds import parse_feature
 from prebake.media.kinds import Media
 from prebake.options import Options
 from prebake.sources import Source, parse_source

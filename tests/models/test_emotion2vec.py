@@ -177,7 +177,7 @@ def test_a_checkpoint_whose_keys_do_not_match_is_an_error(project, folder, edit,
 
 def test_a_head_without_its_labels_is_an_error(project, folder):
     (folder / "tokens.txt").unlink()
-    assert "do not fit the model's config and labels: 2 unexpected, such as proj.bias" in refusal(project)
+    assert "do not fit the model's config: 2 unexpected, such as proj.bias" in refusal(project)
 
 
 @pytest.mark.parametrize("kept", [0, 3, 5_000, -100])

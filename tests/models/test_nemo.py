@@ -94,7 +94,7 @@ def test_other_encoders_give_the_library_s_tokens(project, settings, batch_secon
 
 
 def test_a_long_clip_in_tiles_gives_the_same_tokens(project, small, monkeypatch):
-    monkeypatch.setattr(encoder, "TILE_FRAMES", 25)
+    monkeypatch.setattr(encoder, "TILE_SECONDS", 2)
     [path] = write_cuts(project.clips, RATE, [130 * HOP + 77])
     ours = bake(project, saved(small, project.root / "small.nemo"))
     assert agreement(ours, [library_tokens(small, read_at(path, RATE))]) >= 0.999
@@ -121,7 +121,7 @@ def test_a_checkpoint_with_no_encoder_weights_is_refused(project, small):
     write_clip(project.clips / "a.wav", 0)
     message = project.configure(features=[{"kind": "codec_tokens", "model": path}]).refusal()
     assert "hollow.nemo" in message
-    assert "weights are missing" in message
+    assert "missing, such as audio_encoder." in message
 
 
 def test_a_frame_count_that_belies_the_duration_is_refused(project, small):

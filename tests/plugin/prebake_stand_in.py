@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from prebake.features.base import Column, Feature, Spec
+from prebake.features import Column, Feature
+from prebake.features.base import Encoder, Spec
 from prebake.media.audio import decode_audio
 
 
 class Loudness(Feature):
-    code_version = 1
-
     gain: float = 1.0
     journal: Path | None = None  # gains a line for each batch: the process id, then the clips' lengths
     pause: float = 0.0  # seconds that each batch takes
@@ -26,19 +25,18 @@ class Loudness(Feature):
             Column("peaks", pa.list_(pa.float32()), "Peak of each tenth"),
             Column("length", pa.int32(), "Samples"),
         ]
-        return Spec(family="base", modules=(), columns=columns, settings={"gain": self.gain})
+        return Spec(columns, settings={"gain": self.gain})
 
-    def load(self, model, device):
+    def make_encoder(self, model, device):
         return LoudnessEncoder(self, "cuda" if device == "cuda" else "cpu")
 
 
-class LoudnessEncoder:
-    batch_seconds = 0.0
+class LoudnessEncoder(Encoder):
     prepare = staticmethod(decode_audio)
 
     def __init__(self, options, device):
         self.options, self.device = options, device
-        self.batches = 0
+        self.batch_seconds, self.batches = options.batch_seconds or 0.0, 0
 
     def encode(self, batch):
         options = self.options

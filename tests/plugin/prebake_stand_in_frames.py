@@ -3,56 +3,39 @@
 import numpy as np
 import pyarrow as pa
 
-from prebake.features.base import Column, Feature, Spec
-from prebake.media.audio import decode_audio
+from prebake.features import Column, Feature
+from prebake.features.base import Spec
 
 LABELS = ["calm", "cross", "glad"]
 CODEBOOKS = 11  # so that layer_10 comes after layer_9, not before layer_2
 
 
 class PlainStates(Feature):
-    code_version = 1
-
     width: int = 8
     head: bool = True
 
-    def describe(self, model):
-        widths = {"states": self.width} | ({"probs": len(LABELS), "inten": 1} if self.head else {})
-        columns = [Column(name, pa.list_(pa.list_(pa.float16(), width)), name) for name, width in widths.items()]
-        return Spec(family="base", modules=(), columns=columns, settings=widths, facts={"labels": LABELS})
+    @property
+    def widths(self):
+        return {"states": self.width} | ({"probs": len(LABELS), "inten": 1} if self.head else {})
 
-    def load(self, model, device):
-        widths = self.describe(model).settings
-        return Encoder(
-            lambda samples: {
-                name: np.resize(samples, (len(samples) // 320, width)).astype(np.float16)
-                for name, width in widths.items()
-            }
-        )
+    @property
+    def columns(self):
+        return [Column(name, pa.list_(pa.list_(pa.float16(), width)), name) for name, width in self.widths.items()]
+
+    def describe(self, model):
+        return Spec(self.columns, self.settings, facts={"labels": LABELS})
+
+    def compute(self, audio):
+        frames = len(audio.samples) // 320
+        return {name: np.resize(audio.samples, (frames, width)) for name, width in self.widths.items()}
 
 
 class PlainCodes(Feature):
-    code_version = 1
+    columns = [
+        *(Column(f"nano_layer_{n + 1}", pa.list_(pa.int32()), "Tokens") for n in range(CODEBOOKS)),
+        Column("encoded_len", pa.int32(), "Frames"),
+    ]
 
-    def describe(self, model):
-        layers = [Column(f"nano_layer_{n + 1}", pa.list_(pa.int32()), "Tokens") for n in range(CODEBOOKS)]
-        columns = [*layers, Column("encoded_len", pa.int32(), "Frames")]
-        return Spec(family="base", modules=(), columns=columns, settings={})
-
-    def load(self, model, device):
-        def encode(samples):
-            codes = (np.resize(abs(samples), (CODEBOOKS, len(samples) // 1280)) * 4000).astype(np.int32)
-            return {f"nano_layer_{n + 1}": layer for n, layer in enumerate(codes)} | {"encoded_len": codes.shape[1]}
-
-        return Encoder(encode)
-
-
-class Encoder:
-    batch_seconds = 0.0
-    prepare = staticmethod(decode_audio)
-
-    def __init__(self, function):
-        self.function = function
-
-    def encode(self, batch):
-        return [self.function(audio.samples) for audio in batch]
+    def compute(self, audio):
+        codes = (np.resize(abs(audio.samples), (CODEBOOKS, len(audio.samples) // 1280)) * 4000).astype(np.int32)
+        return {f"nano_layer_{n + 1}": layer for n, layer in enumerate(codes)} | {"encoded_len": codes.shape[1]}

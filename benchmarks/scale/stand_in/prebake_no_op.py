@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from prebake.features.base import Column, Feature, Spec
+from prebake.features import Column, Feature
+from prebake.features.base import Encoder, Spec
 from prebake.media.audio import decode_audio
 
 CODEBOOKS = 4
@@ -19,8 +20,6 @@ class Length(NamedTuple):
 
 
 class NoOp(Feature):
-    code_version = 1
-
     states: bool = False  # a teacher's, in place of tokens
     pretend_seconds: float | None = None  # decode nothing, and give the output of a clip this long
 
@@ -29,13 +28,13 @@ class NoOp(Feature):
             columns = [Column("states", pa.list_(pa.list_(pa.float16(), STATE_WIDTH)), "Noise")]
         else:
             columns = [Column(f"layer_{n + 1}", pa.list_(pa.int32()), "Noise") for n in range(CODEBOOKS)]
-        return Spec("base", (), columns, settings=self.model_dump(include={"states", "pretend_seconds"}))
+        return Spec(columns, self.settings)
 
-    def load(self, model, device):
+    def make_encoder(self, model, device):
         return NoOpEncoder(self)
 
 
-class NoOpEncoder:
+class NoOpEncoder(Encoder):
     batch_seconds = 300.0
 
     def __init__(self, options):

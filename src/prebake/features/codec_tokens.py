@@ -6,9 +6,10 @@ import pyarrow as pa
 from pydantic import Field
 
 from prebake.errors import TerminalError
-from prebake.features.base import Column, Encoder, Feature, Spec
+from prebake.features.base import Column, Encoder, Spec
 from prebake.features.codecs.config import read_codec_config
 from prebake.features.compute import Compute, Precision
+from prebake.features.feature import Feature
 from prebake.features.models import transformers_files
 from prebake.features.resampling import with_resampler
 from prebake.media.resample import Resampler
@@ -18,12 +19,12 @@ NANO_CODEC = "nvidia/nemo-nano-codec-22khz-0.6kbps-12.5fps"
 
 
 class CodecTokens(Feature):
-    code_version = 1
+    model_folders = ("",)
 
     model: str = Field(default=NANO_CODEC, min_length=1)
     codebooks: int | None = Field(default=None, ge=1)
-    resampler: Resampler = "soxr"
     precision: Precision = "float32"
+    resampler: Resampler = "soxr"
 
     def model_files(self, names: list[str]) -> list[str]:
         archives = [name for name in names if name.lower().endswith(".nemo")]
@@ -52,15 +53,15 @@ class CodecTokens(Feature):
         ]
         spec = Spec(
             family=config.family,
-            modules=("torch", config.family),
+            needs=("torch", config.family),
             columns=[*layers, Column("encoded_len", pa.int32(), "Frames in the clip")],
-            settings={"codebooks": codebooks, "precision": self.precision},
+            settings=self.settings | {"codebooks": codebooks},
             facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop}
             | ({"codebook_size": config.codebook_size} if config.codebook_size else {}),
         )
         return with_resampler(spec, self.resampler)
 
-    def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
         from prebake.features.codecs.encoder import TokenEncoder
 
         layers = self.describe(model).schema.names[:-1]

@@ -8,10 +8,14 @@ import torch
 from prebake.console import log
 from prebake.errors import TerminalError
 from prebake.features.compute import Precision
+from prebake.features.loading import CPU_OUT_OF_MEMORY
 from prebake.media.audio import Samples
 from prebake.media.payload import Seconds
 
 GPU_BATCH_SECONDS = 200.0
+
+# Only torch's own allocator for CUDA has an error class.
+_OUT_OF_MEMORY = (CPU_OUT_OF_MEMORY, "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED", "ALLOCATION_FAILED")
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -74,9 +78,7 @@ def inference() -> Iterator[None]:
     try:
         with torch.inference_mode():
             yield
-    except torch.OutOfMemoryError as error:
-        raise MemoryError(str(error)) from None
     except RuntimeError as error:
-        if "can't allocate memory" in str(error):  # the CPU's allocator has no error class of its own
+        if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY):
             raise MemoryError(str(error)) from None
         raise

@@ -1,12 +1,17 @@
 """The options and columns that the features of images and video share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
-from prebake.features.base import Column, Estimate, Feature
-from prebake.media.clip import MAX_CLIP_BYTES, Clip, Framing, Pack, make_clip
+from prebake.features.base import Column, Estimate, Input
+from prebake.features.feature import Feature, NotInFingerprint
+from prebake.media.clip import MAX_CLIP_BYTES, Clip, Framing, Pack, make_clip, raw_bytes
 from prebake.media.isolation import Isolated
 from prebake.media.kinds import VISUAL
 from prebake.media.payload import Payload, Seconds
@@ -36,7 +41,16 @@ FACT_COLUMNS = [
 ]
 
 
-class Framed(Feature):
+@dataclass(frozen=True)
+class Pictures:
+    frames: NDArray[np.uint8]  # [T, H, W, 3], RGB; an image is one frame
+    fps: float
+    seconds: Seconds  # 0 for an image
+
+
+class VisualFeature(Feature):
+    """A kind that reads images and video, chosen and resized as the recipe says. Its clips are `Pictures`."""
+
     reads = VISUAL
 
     resolution: str | None = None
@@ -47,7 +61,7 @@ class Framed(Feature):
     keep: Keep = "first"
     pad: bool = False
     fps: float | None = Field(default=None, ge=0.001, le=1000)
-    decode_seconds: Seconds = Field(default=300, gt=0, le=86_400)
+    decode_seconds: NotInFingerprint[Seconds] = Field(default=300, gt=0, le=86_400)
 
     @field_validator("resolution")
     @classmethod
@@ -90,7 +104,8 @@ class Framed(Feature):
         size: dict[str, Any] = {"resolution": self._resolution, "aspect_ratio": self.aspect_ratio}
         if max_side := self.framing.max_side:
             size = dict(zip(["max_side", "multiple"], max_side, strict=True))
-        return size | {"max_frames": self.max_frames, "keep": self.keep, "pad": self.pad, "fps": self.fps}
+        sizing = ("resolution", "aspect_ratio", "max_side", "multiple")
+        return size | {name: value for name, value in super().settings.items() if name not in sizing}
 
     def estimate(self, seconds: Seconds) -> Estimate:
         tier = SIZES.get("768" if self._resolution == "auto" else self._resolution, {})
@@ -99,6 +114,16 @@ class Framed(Feature):
         most = self.max_frames if seconds or self.pad else 1
         likely = min(1 + seconds * (self.fps or DEFAULT_FPS), most)
         return Estimate(likely * pixels / PIXELS_PER_COST, held_bytes=min(most * pixels * 3, MAX_CLIP_BYTES))
+
+    def make_decoder(self) -> Callable[[Payload], Input]:
+        decode_clip = ClipDecoder(self.framing, raw_bytes, self.decode_seconds)
+
+        def decode(payload: Payload) -> Pictures:
+            clip = decode_clip(payload)
+            levels = np.frombuffer(bytearray().join(clip.frames), np.uint8)
+            return Pictures(levels.reshape(-1, clip.facts.height, clip.facts.width, 3), clip.facts.fps, clip.seconds)
+
+        return decode
 
 
 class ClipDecoder:

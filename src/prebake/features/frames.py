@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import field_validator
 
 from prebake.features.base import Column, Encoder, Spec
-from prebake.features.framed import FACT_COLUMNS, ClipDecoder, Framed
+from prebake.features.framed import FACT_COLUMNS, ClipDecoder, VisualFeature
 from prebake.media.payload import Payload, Seconds
 from prebake.media.png import encode_png
 from prebake.store.cache import Row
@@ -15,9 +15,7 @@ from prebake.store.media_columns import IMAGES, images_cell
 from prebake.store.run import ModelFiles
 
 
-class Frames(Framed):
-    code_version = 1
-
+class Frames(VisualFeature):
     @field_validator("model")
     @classmethod
     def _has_no_model(cls, model: str) -> None:
@@ -25,9 +23,9 @@ class Frames(Framed):
 
     def describe(self, model: ModelFiles | None) -> Spec:
         frames = Column("frames", IMAGES, "The frames in order, as 8-bit RGB PNGs")
-        return Spec(family="base", modules=(), columns=[frames, *FACT_COLUMNS], settings=self.settings)
+        return Spec([frames, *FACT_COLUMNS], self.settings)
 
-    def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
         return _FrameEncoder(ClipDecoder(self.framing, encode_png, self.decode_seconds))
 
 
@@ -38,11 +36,10 @@ class _Finished:
 
 
 @dataclass(frozen=True)
-class _FrameEncoder:
+class _FrameEncoder(Encoder[_Finished]):
     """There is no model, so all the work is done ahead."""
 
     decode: ClipDecoder
-    batch_seconds: Seconds = 0
 
     def prepare(self, payload: Payload) -> _Finished:
         clip = self.decode(payload)

@@ -19,9 +19,13 @@ _CODEBOOK_SIZES = {"kyutai/mimi": 2048, "nvidia/nemo-nano-codec-22khz-0.6kbps-12
 
 def breaches(feature: FeatureRecord, columns: Columns) -> Breaches:
     for name, column in columns.items():
-        yield name, "holds NaN or infinity", _rows_with(column, pa.types.is_floating, lambda x: ~np.isfinite(x))
+        yield name, "holds NaN or infinity", non_finite_rows(column)
     if rules := _RULES.get(feature.kind):
         yield from rules(feature, columns)
+
+
+def non_finite_rows(column: pa.Array) -> NDArray[np.bool_]:
+    return _rows_with(column, pa.types.is_floating, lambda x: ~np.isfinite(x))
 
 
 def has_tokens(feature: FeatureRecord) -> bool:

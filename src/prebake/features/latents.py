@@ -8,7 +8,7 @@ from pydantic import Field
 
 from prebake.errors import TerminalError
 from prebake.features.base import Column, Encoder, Spec
-from prebake.features.framed import FACT_COLUMNS, ClipDecoder, Framed
+from prebake.features.framed import FACT_COLUMNS, ClipDecoder, VisualFeature
 from prebake.features.vaes.config import VAE_FOLDERS, WAN_2_1, VaeConfig, read_vae_config, vae_files
 from prebake.media.clip import raw_bytes
 from prebake.store.run import ModelFiles
@@ -16,8 +16,7 @@ from prebake.store.run import ModelFiles
 _INPUT = pa.struct({column.name: column.type for column in FACT_COLUMNS})
 
 
-class Latents(Framed):
-    code_version = 1
+class Latents(VisualFeature):
     model_folders = VAE_FOLDERS
 
     model: str = Field(default=WAN_2_1, min_length=1)
@@ -34,20 +33,16 @@ class Latents(Framed):
             Column("latent_shape", pa.list_(pa.int32()), "Channels, frames, height and width"),
             Column("latent_input", _INPUT, "The frames that were encoded: size, rate, source, trimming and padding"),
         ]
-        return Spec(
-            family="vision",
-            modules=("torch", "diffusers"),
-            columns=columns,
-            settings=self.settings | {"tile": self.tile, "precision": "float32"},
-            facts=config.facts,
-        )
+        settings = self.settings | {"precision": "float32"}
+        return Spec(columns, settings, config.facts, family="vision", needs=("torch", "diffusers"))
 
-    def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
-        from prebake.features.vaes.encoder import LatentEncoder
+    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+        from prebake.features.vaes.encoder import LatentEncoder, Vae
 
         config = read_vae_config(model)
         framing = replace(self.framing, frame_step=config.time_factor, pixel_step=config.space_factor)
-        return LatentEncoder(config, ClipDecoder(framing, raw_bytes, self.decode_seconds), device, self.tile)
+        decode = ClipDecoder(framing, raw_bytes, self.decode_seconds)
+        return LatentEncoder(Vae(config, device, self.tile), decode, self.batch_seconds)
 
     def _check_fits(self, config: VaeConfig) -> None:
         config.check_frames(self.max_frames, self.model)

@@ -1,5 +1,6 @@
 """Finds a feature's model, on disk or on the Hub, and pins it."""
 
+import glob
 import posixpath
 import re
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from prebake.console import log
 from prebake.errors import TerminalError
-from prebake.features.base import Feature
+from prebake.features.feature import Feature
 from prebake.hub import call_hub
 from prebake.store import atomic
 from prebake.store.formats import Document
@@ -47,10 +48,14 @@ def transformers_files(names: list[str]) -> list[str]:
 def _local(feature: Feature, path: Path) -> ModelFiles:
     if not path.exists():
         raise TerminalError(f"The model {path} does not exist. Correct `model:`; it is relative to the recipe.")
-    folder = path if path.is_dir() else path.parent
-    inside = (each for name in feature.model_folders for each in (path / name).glob("*") if each.is_file())
-    names = sorted(str(each.relative_to(path)) for each in inside) if path.is_dir() else [path.name]
-    return ModelFiles(name=path.name, revision=None, folder=folder, files=feature.model_files(names))
+    if not path.is_dir():
+        return ModelFiles(name=path.name, revision=None, folder=path.parent, files=feature.model_files([path.name]))
+    if feature.model_folders is None:
+        inside = glob.glob("**", root_dir=path, recursive=True)  # unlike pathlib's, it follows links
+    else:
+        inside = [str(each.relative_to(path)) for name in feature.model_folders for each in (path / name).glob("*")]
+    names = sorted(name for name in inside if (path / name).is_file())
+    return ModelFiles(name=path.name, revision=None, folder=path, files=feature.model_files(names))
 
 
 def _fetch(feature: Feature, repo: str, workspace: Workspace, revision: str | None) -> ModelFiles:
@@ -61,7 +66,8 @@ def _fetch(feature: Feature, repo: str, workspace: Workspace, revision: str | No
         revision, names = str(info.sha), sorted(file.rfilename for file in info.siblings or [])
         RepoListing(names=names).write(workspace.model_folder(repo, revision) / ".listing.json")
     folder = workspace.model_folder(repo, revision)
-    files = feature.model_files([name for name in names if posixpath.dirname(name) in feature.model_folders])
+    folders = feature.model_folders
+    files = feature.model_files([name for name in names if folders is None or posixpath.dirname(name) in folders])
     for name in files:
         if not (folder / name).is_file():
             log.info("Fetching %s of %s", name, repo)

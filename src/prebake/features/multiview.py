@@ -1,7 +1,7 @@
 """`multiview`: one camera's frames of a scene at a training size, with its cameras, depth and latents."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from pydantic import Field
 
 from prebake.console import log
 from prebake.errors import Reject, TerminalError
-from prebake.features.base import Column, Encoder, Estimate, Feature, Spec
+from prebake.features.base import Column, Encoder, Estimate, Spec
+from prebake.features.feature import Feature, NotInFingerprint
 from prebake.features.framed import PIXELS_PER_COST
 from prebake.features.vaes.config import VAE_FOLDERS, VaeConfig, read_vae_config, vae_files
 from prebake.media.clip import MAX_CLIP_BYTES
@@ -63,7 +64,6 @@ COLUMNS = [
 
 
 class Multiview(Feature):
-    code_version = 1
     reads = SCENES
     model_folders = VAE_FOLDERS
 
@@ -73,7 +73,7 @@ class Multiview(Feature):
     world_to_camera: bool = False
     normalised_latents: bool = True
     tile: bool = False
-    decode_seconds: Seconds = Field(default=600, gt=0, le=86_400)
+    decode_seconds: NotInFingerprint[Seconds] = Field(default=600, gt=0, le=86_400)
 
     def model_files(self, names: list[str]) -> list[str]:
         return vae_files(str(self.model), names)
@@ -84,15 +84,16 @@ class Multiview(Feature):
         return Estimate(likely * pixels / PIXELS_PER_COST, held_bytes=min(most * pixels * 3, MAX_CLIP_BYTES))
 
     def describe(self, model: ModelFiles | None) -> Spec:
-        settings = self.model_dump(include={"height", "width", "max_frames", "world_to_camera"})
+        settings = self.settings
+        del settings["normalised_latents" if model else "tile"]  # it has no effect
         if model is None:
-            return Spec("base", (), COLUMNS, settings | {"normalised_latents": self.normalised_latents})
+            return Spec(COLUMNS, settings)
         config = read_vae_config(model)
         self._check_fits(config)
-        settings |= {"tile": self.tile, "precision": "float32"}
-        return Spec("vision", ("torch", "diffusers"), COLUMNS, settings, config.facts | {"latents_scale": config.scale})
+        facts = config.facts | {"latents_scale": config.scale}
+        return Spec(COLUMNS, settings | {"precision": "float32"}, facts, family="vision", needs=("torch", "diffusers"))
 
-    def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
         viewing = Viewing(Size(self.width, self.height), self.max_frames, world_to_camera=self.world_to_camera)
         isolated = Isolated(self.decode_seconds)
         if model is None:
@@ -120,14 +121,11 @@ class _Decoded:
     seconds: Seconds = 0  # a capture does not play
 
 
-@dataclass(frozen=True)
-class _ViewEncoder:
-    viewing: Viewing
-    isolated: Isolated
-    normalised: bool
-    vae: "Vae | None" = None
-    batch_seconds: Seconds = 0
-    warned: set[str] = field(default_factory=set)
+class _ViewEncoder(Encoder[_Decoded]):
+    def __init__(self, viewing: Viewing, isolated: Isolated, normalised: bool, vae: "Vae | None" = None) -> None:
+        self.viewing, self.isolated, self.normalised, self.vae = viewing, isolated, normalised, vae
+        self.device = vae.device if vae else "cpu"
+        self.warned: set[str] = set()
 
     def prepare(self, payload: Payload) -> _Decoded:
         view = self.isolated.call(make_view, payload, self.viewing)

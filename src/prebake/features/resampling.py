@@ -7,9 +7,8 @@ from prebake.media.resample import Resampler
 
 
 def with_resampler(spec: Spec, resampler: Resampler) -> Spec:
-    spec = replace(spec, settings=spec.settings | {"resampler": resampler})
     if resampler != "torchaudio":
         return spec
     # The other families bring torchaudio with them.
     family = "torchaudio" if spec.family == "transformers" else spec.family
-    return replace(spec, family=family, modules=(*spec.modules, "torchaudio"))
+    return replace(spec, family=family, needs=(*spec.needs, "torchaudio"))

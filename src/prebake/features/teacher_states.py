@@ -6,8 +6,9 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from prebake.errors import TerminalError
-from prebake.features.base import Column, Encoder, Feature, Spec
+from prebake.features.base import Column, Encoder, Spec
 from prebake.features.compute import Compute, Precision
+from prebake.features.feature import Feature
 from prebake.features.resampling import with_resampler
 from prebake.features.teachers.config import TeacherConfig, read_teacher_config, teacher_files
 from prebake.media.audio import MAX_SECONDS
@@ -19,14 +20,14 @@ EMOTION2VEC = "emotion2vec/emotion2vec_plus_base"
 
 
 class TeacherStates(Feature):
-    code_version = 1
+    model_folders = ("",)
 
     model: str = Field(default=EMOTION2VEC, min_length=1)
     layer: int = Field(default=-1, strict=True)
     min_seconds: Seconds = Field(default=0.5, ge=0)
     max_seconds: Seconds = Field(default=12.0, gt=0, le=MAX_SECONDS)
-    resampler: Resampler = "soxr"
     precision: Precision = "float32"
+    resampler: Resampler = "soxr"
 
     @model_validator(mode="after")
     def _lengths_are_in_order(self) -> Self:
@@ -55,24 +56,19 @@ class TeacherStates(Feature):
         ]
         spec = Spec(
             family=config.family,
-            modules=("torch", config.family),
+            needs=("torch", config.family),
             columns=[
                 Column("states", _frames_of(config.width), f"Each frame's state after layer {layer} of {config.depth}"),
                 *(head if labels else []),
                 Column("cut_seconds", pa.float32(), "Seconds cut from the clip's end; 0 if it is whole"),
             ],
-            settings={
-                "layer": layer,
-                "min_seconds": self.min_seconds,
-                "max_seconds": self.max_seconds,
-                "precision": self.precision,
-            },
+            settings=self.settings | {"layer": layer},
             facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop}
             | ({"labels": labels} if labels else {}),
         )
         return with_resampler(spec, self.resampler)
 
-    def load(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
         from prebake.features.teachers.encoder import StateEncoder
 
         config = read_teacher_config(model)

@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -114,10 +113,10 @@ class _Check:
                     revision = f", at revision {record.revision}" if record.revision else ""
                     self.note(section, f"Model: {record.model}{revision}")
                 self.note(section, f"Columns: {name_columns(record.columns)}")
-                missing = [module for module in spec.modules if find_spec(module) is None]
+                missing = spec.missing_modules
                 if missing and not os.environ.get(WORKER_PYTHON):  # no problem where containers compute
-                    install = f'`pip install ".[{spec.family}]"`, or set ${WORKER_PYTHON}'
-                    self.note(section, f"This Python lacks {' and '.join(missing)}. Outside Docker, run {install}")
+                    install = f"{spec.how_to_install}, or set ${WORKER_PYTHON}"
+                    self.note(section, f"This Python lacks {' and '.join(missing)}. Outside Docker, {install}")
         return features
 
     def token(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from prebake.console import log
 from prebake.errors import Reject, TransientError
-from prebake.features.base import Encoder, Input, Lanes
+from prebake.features.base import Encoder, Input
 from prebake.media.payload import Seconds
 from prebake.store.cache import Row
 from prebake.store.formats import cut_by_size
@@ -83,11 +83,9 @@ def in_background(results: Iterator[Result]) -> Iterator[Result]:
 class Batcher:
     """Encodes under a budget of padded seconds, which it lowers for good when memory runs out."""
 
-    def __init__(self, encoder: Encoder[Any], budget: Seconds) -> None:
-        self.encoder = encoder
-        self.budget = budget
-        self.device = str(getattr(encoder, "device", "cpu"))
-        self._lanes: Lanes | None = getattr(encoder, "lanes", None)
+    def __init__(self, encoder: Encoder[Any]) -> None:
+        self.encoder, self.device = encoder, str(encoder.device)
+        self.budget, self._lanes = encoder.batch_seconds, encoder.lanes
 
     @property
     def seconds_at_once(self) -> Seconds:
@@ -113,7 +111,11 @@ class Batcher:
             yield results
 
     def _encode(self, inputs: Sequence[tuple[str, Input]], batch: list[int]) -> list[tuple[int, Row | Reject]]:
-        return list(zip(batch, self.encoder.encode([inputs[position][1] for position in batch]), strict=True))
+        try:
+            return list(zip(batch, self.encoder.encode([inputs[position][1] for position in batch]), strict=True))
+        except Exception as error:
+            error.add_note(f"While encoding {', '.join(inputs[position][0] for position in batch[:20])}")
+            raise
 
     def _encode_alone(self, inputs: Sequence[tuple[str, Input]], position: int) -> list[tuple[int, Row | Reject]]:
         try:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 from prebake.console import count, log
@@ -14,8 +13,8 @@ from prebake.recipe import Recipe
 from prebake.stages.batches import Batcher
 from prebake.stages.encoding import Task, encode_tasks
 from prebake.stages.frozen import open_run
-from prebake.stages.planning.shards import without
 from prebake.stages.previews import render_previews
+from prebake.stages.remaining import finish_if_overtaken, remaining
 from prebake.stages.timing import Stopwatch, describe
 from prebake.store.cache import SegmentWriter
 from prebake.store.digests import digest_of_file
@@ -28,6 +27,7 @@ def precompute(run_folder: Path, numbers: Sequence[int] = ()) -> int:
     run, recipe = open_run(run_folder)
     shards = [_shard(run, number) for number in numbers] or run.plan.shards
     shards = [shard for shard in shards if not run.shard_result_file(shard.number).exists()]
+    shards = [shard for shard in shards if not finish_if_overtaken(run, shard)]
     _check_mounted(recipe)
     specs = {
         position: _confirm(recipe.features[position], run.plan.features[position])
@@ -48,11 +48,11 @@ def check_installed(run_folder: Path) -> None:
 
 
 def require_modules(feature: Feature, spec: Spec) -> None:
-    if missing := [module for module in spec.modules if find_spec(module) is None]:
+    if missing := spec.missing_modules:
         raise TerminalError(
-            f"{feature.label} needs {' and '.join(missing)}, which this Python lacks. In prebake's checkout, run "
-            f'`pip install ".[{spec.family}]"`; or run `make install-models`, and set $PREBAKE_WORKER_PYTHON '
-            "to its .venv-models/bin/python."
+            f"{feature.label} needs {' and '.join(missing)}, which this Python lacks. Either {spec.how_to_install}, "
+            "or set $PREBAKE_WORKER_PYTHON to a Python that has them. `make install-models` builds one for prebake's "
+            "own kinds, .venv-models/bin/python."
         )
 
 
@@ -77,7 +77,7 @@ def _confirm(feature: Feature, planned: PlannedFeature) -> Spec:
     digests = {name: digest_of_file(model.folder / name) for name in model.files} if model else {}
     if feature.fingerprint(spec, digests) != planned.record.fingerprint:
         raise TerminalError(
-            f"This worker's {feature.label} is not the one that was planned: its prebake is another version, or "
+            f"This worker's {feature.label} is not the one that was planned: its code is another version, or "
             "the model's files have changed. Rebuild the images with `make images`, and start a new run."
         )
     return spec
@@ -87,14 +87,13 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
     feature, planned = recipe.features[position], run.plan.features[position]
     cache = Workspace.of(run).cache(planned.record.fingerprint)
     started = time.monotonic()
-    encoder = feature.load(planned.model, recipe.device)
+    encoder = feature.make_encoder(planned.model, recipe.device)
     start_up = time.monotonic() - started
-    batcher = Batcher(encoder, encoder.batch_seconds if feature.batch_seconds is None else feature.batch_seconds)
+    batcher = Batcher(encoder)
     computed = 0
     for shard in shards:
-        # Download subtracted the rest of the cache, so only this shard's earlier attempts are left to read.
         stamp = f"{run.plan.stamp}-{shard.number:04d}"
-        work = without(run.read(run.shard_file(shard.number)), cache.index(stamp), cache.rejects(stamp))
+        work, found = remaining(run, shard)
         title = f"{feature.label}, shard {shard.number}"
         if done := shard.samples - len(work):
             log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
@@ -109,7 +108,8 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
             _check_mounted(recipe)
         timing = watch.read(batcher.device, start_up if shard is shards[0] else 0.0)
         log.info("%s: %s", title, describe(timing))
-        ShardResult(computed=encoded, rejects=rejects, timing=timing).write(run.shard_result_file(shard.number))
+        result = ShardResult(computed=encoded, rejects=rejects, timing=timing, found=found)
+        result.write(run.shard_result_file(shard.number))
         render_previews(run, recipe, shard, encoder)
         computed += encoded
     return computed

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,15 +10,16 @@ import pyarrow.compute as pc
 
 from prebake.console import log
 from prebake.errors import TerminalError
+from prebake.features.base import Encoder
 from prebake.media.audio import Audio, decode_audio
 from prebake.media.clip import Framing, make_clip, raw_bytes
 from prebake.media.kinds import AUDIO, VISUAL
-from prebake.media.payload import Payload, Seconds
+from prebake.media.payload import Payload
 from prebake.media.video import Selection
 from prebake.recipe import Recipe
 from prebake.report.exhibits import PICTURE_SIDE, picture, sound
 from prebake.sources.location import Location, PayloadReader
-from prebake.store.cache import Cache, Row
+from prebake.store.cache import Cache
 from prebake.store.formats import open_table
 from prebake.store.reports import Exhibit, Preview, Reports
 from prebake.store.run import Run, Shard
@@ -31,14 +32,7 @@ MOST_SECONDS = 6
 _FIRST_FRAME = Framing(Selection(1, "first", None), "original", None, (PICTURE_SIDE, 1), pad=False)
 
 
-@runtime_checkable
-class Reconstructs(Protocol):
-    """An encoder whose output can be heard."""
-
-    def reconstruct(self, row: Row, seconds: Seconds) -> Audio: ...
-
-
-def render_previews(run: Run, recipe: Recipe, shard: Shard, encoder: object) -> None:
+def render_previews(run: Run, recipe: Recipe, shard: Shard, encoder: Encoder[Any]) -> None:
     """After a shard is done. A feature's first shard renders what the dataset lacks of its few, which is seldom any."""
     first = next(each for each in run.plan.shards if each.feature == shard.feature)
     if not (recipe.previews and shard.number == first.number and recipe.media in (AUDIO, VISUAL)):
@@ -49,7 +43,7 @@ def render_previews(run: Run, recipe: Recipe, shard: Shard, encoder: object) -> 
         log.warning("The report will lack some previews: %s", str(error) or repr(error))
 
 
-def _render(run: Run, recipe: Recipe, shard: Shard, encoder: object) -> None:
+def _render(run: Run, recipe: Recipe, shard: Shard, encoder: Encoder[Any]) -> None:
     workspace, fingerprint = Workspace.of(run), run.plan.features[shard.feature].record.fingerprint
     reports, cache = Reports(workspace.root), workspace.cache(fingerprint)
     if (wanted := PREVIEWS - _in_manifest(run, reports.previewed(fingerprint))) <= 0:
@@ -88,15 +82,15 @@ def _choose(work: pa.Table, wanted: int) -> list[dict[str, Any]]:
     return chosen
 
 
-def _sounds(payload: Payload, encoder: object, cache: Cache, entry: pa.Table) -> Iterator[Exhibit]:
+def _sounds(payload: Payload, encoder: Encoder[Any], cache: Cache, entry: pa.Table) -> Iterator[Exhibit]:
     audio = decode_audio(payload)
     cut = f", first {MOST_SECONDS} s" if audio.seconds > MOST_SECONDS else ""
     yield sound(f"Original{cut}", Audio(audio.samples[: MOST_SECONDS * audio.rate], audio.rate))
-    if isinstance(encoder, Reconstructs):
-        try:
-            yield sound(f"Reconstruction{cut}", encoder.reconstruct(cache.gather(entry).to_pylist()[0], MOST_SECONDS))
-        except TerminalError as error:
-            log.info("The preview has no reconstruction. %s", error)
+    try:
+        if heard := encoder.reconstruct(cache.gather(entry).to_pylist()[0], MOST_SECONDS):
+            yield sound(f"Reconstruction{cut}", heard)
+    except TerminalError as error:
+        log.info("The preview has no reconstruction. %s", error)
 
 
 def _first_frame(payload: Payload) -> Exhibit:

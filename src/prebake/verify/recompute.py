@@ -55,7 +55,7 @@ def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str
     """A sample that turns out to have changed goes to `draw.left_out`."""
     agreement, schema = Agreement(feature.label), feature.describe(planned.model).schema
     with _tuning_off():
-        encoder = feature.load(planned.model, device)
+        encoder = feature.make_encoder(planned.model, device)
         for sample, payload in read_media(f"Recomputing {feature.label}", feature, draw):
             result = _encode(feature, encoder, payload)
             if isinstance(result, PassingReject):

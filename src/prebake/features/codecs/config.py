@@ -11,6 +11,7 @@ from typing import Literal
 import yaml
 
 from prebake.errors import TerminalError
+from prebake.features.loading import reading_config
 from prebake.store.run import ModelFiles
 
 
@@ -27,17 +28,8 @@ class CodecConfig:
 def read_codec_config(model: ModelFiles | None) -> CodecConfig:
     assert model is not None  # codec_tokens always names one
     path = model.folder / model.files[0]
-    try:
+    with reading_config(path, EOFError, tarfile.TarError, zlib.error, yaml.YAMLError):
         return _read_mimi(path) if path.name == "config.json" else _read_nemo(path)
-    except (ValueError, LookupError, TypeError, AttributeError, EOFError, *_FORMAT_ERRORS) as error:
-        cause = str(error).partition("\n")[0]
-        raise TerminalError(
-            f"{path} is damaged, or is not a codec's ({type(error).__name__}: {cause}). "
-            "Fetch it again, or correct `model:`."
-        ) from None
-
-
-_FORMAT_ERRORS = (tarfile.TarError, zlib.error, yaml.YAMLError)
 
 
 def _read_mimi(path: Path) -> CodecConfig:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,19 +10,20 @@ import torch
 from numpy.typing import NDArray
 
 from prebake.errors import Reject, TerminalError
+from prebake.features.base import Encoder
 from prebake.features.codecs.config import CodecConfig
 from prebake.features.codecs.decoder import decode_tokens
 from prebake.features.compute import Compute
 from prebake.features.device import choose_device, computing_in, inference, stack_on, warn_if_unsuited
 from prebake.features.tuning import tuning_is_off
 from prebake.features.tuning.choice import Tunable, tune
-from prebake.features.tuning.patches import Outputs
+from prebake.features.tuning.patches import Outputs, is_same, probe_clip
 from prebake.media.audio import Audio, Samples, decode_audio
 from prebake.media.payload import Payload, Seconds
 from prebake.media.resample import Resampler, resample
 from prebake.store.cache import Row
 
-TILE_FRAMES = 750  # a minute, at 12.5 frames a second
+TILE_SECONDS = 60.0
 
 Codes = NDArray[np.int32]  # [K, T]
 
@@ -47,7 +49,9 @@ class Clip:
     seconds: Seconds  # at the source's
 
 
-class TokenEncoder:
+class TokenEncoder(Encoder[Clip]):
+    device: torch.device
+
     def __init__(self, config: CodecConfig, layers: list[str], compute: Compute, resampler: Resampler) -> None:
         self._config, self._layers, self._resampler = config, layers, resampler
         self.device, self._precision = choose_device(compute.device), compute.precision
@@ -58,7 +62,7 @@ class TokenEncoder:
                 f"{config.path} gives {self._codec.codebooks} codebooks, and its config says {config.codebooks}. "
                 "Use another `model:`."
             )
-        self._tiles = self._codec.batch_exactly is not None and not tuning_is_off()  # both need a known reach
+        self._tile_frames = round(TILE_SECONDS * config.sample_rate / config.hop)
         self.batch_seconds, self.lanes = tune(self._codec, self._probe, config.sample_rate, self.device, compute)
 
     def prepare(self, payload: Payload) -> Clip:
@@ -71,34 +75,43 @@ class TokenEncoder:
 
     def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
         clips = [clip.samples for clip in batch]
-        if self.batch_seconds and not any(map(self._is_long, clips)):
-            codes = self._codes(clips)
-        else:
-            codes = [self._codes([clip])[0] for clip in clips]
+        alone = any(map(self._needs_tiles, clips))
+        codes = [self._codes([clip])[0] for clip in clips] if alone else self._codes(clips)
         return [self._row(clip, tokens) for clip, tokens in zip(batch, codes, strict=True)]
 
     def reconstruct(self, row: Row, seconds: Seconds) -> Audio:
-        """For the report's previews."""
         return decode_tokens(self._config, self._codec.model, row, seconds)
 
     def _codes(self, clips: list[Samples]) -> list[Codes]:
         with inference():
             with computing_in(self._precision, self.device):
                 latents, frames = self._latents(clips)
-            tiles = [self._codec.quantise(tile.float()) for tile in latents.split(TILE_FRAMES, dim=2)]
+            tiles = [self._codec.quantise(tile.float()) for tile in latents.split(self._tile_frames, dim=2)]
             tokens = torch.cat(tiles, dim=2)[:, : len(self._layers)].to("cpu", torch.int32).numpy()
         return [each[:, :count].copy() for each, count in zip(tokens, frames, strict=True)]
 
     def _latents(self, clips: Sequence[Samples]) -> tuple[torch.Tensor, list[int]]:
         lengths, hop = [len(clip) for clip in clips], self._config.hop
         audio = stack_on(self.device, clips, lengths[0] if len(clips) == 1 else -(-max(lengths) // hop) * hop)
-        if self._is_long(clips[0]):
-            latents = self._codec.latents_in_tiles(audio, TILE_FRAMES)
+        if self._needs_tiles(clips[0]):
+            latents = self._codec.latents_in_tiles(audio, self._tile_frames)
             return latents, [latents.shape[2]]
         return self._codec.latents(audio, lengths)
 
-    def _is_long(self, clip: Samples) -> bool:
-        return len(clip) > TILE_FRAMES * self._config.hop and self._tiles
+    def _needs_tiles(self, clip: Samples) -> bool:
+        return len(clip) > self._tile_frames * self._config.hop and self._tiles_are_exact
+
+    @cached_property
+    def _tiles_are_exact(self) -> bool:
+        """Checked at the first long clip, because the probe must outlast all that a frame can see."""
+        if self._codec.batch_exactly is None or tuning_is_off():  # tiles need a known reach, as batches do
+            return False
+        length, frames = self._tile_frames * self._config.hop // 4, max(self._tile_frames // 16, 1)
+        with inference():
+            audio = stack_on(self.device, [probe_clip(length)], length)
+            whole, _ = self._codec.latents(audio, [length])
+            fallback = "long clips are encoded whole, which takes more memory"
+            return is_same("the tiles", lambda: [self._codec.latents_in_tiles(audio, frames)], [whole], fallback)
 
     def _probe(self, clips: Sequence[Samples]) -> list[Outputs]:
         latents, frames = self._latents(clips)

@@ -4,14 +4,12 @@ from functools import partial
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from transformers import MimiModel
 from transformers.models.mimi.modeling_mimi import MimiConv1d, MimiEuclideanCodebook
-from transformers.utils import logging
 
-from prebake.errors import TerminalError
 from prebake.features.codecs.config import CodecConfig
 from prebake.features.codecs.padding import ClipPadding
+from prebake.features.pretrained import load_pretrained
 from prebake.features.tuning.layers import NearestCode, speed_up_layers
 from prebake.features.tuning.patches import Patches
 from prebake.features.tuning.tiles import Reach, in_tiles, span_of
@@ -83,21 +81,4 @@ class Mimi:
 
 
 def load_mimi(config: CodecConfig) -> Any:
-    logging.disable_progress_bar()
-    try:
-        model, report = MimiModel.from_pretrained(
-            config.path,
-            dtype=torch.float32,
-            local_files_only=True,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,
-        )
-    except SafetensorError as error:
-        raise TerminalError(f"The weights in {config.path} are damaged ({error}). Fetch them again.") from None
-    unloaded = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-    if needed := sorted(key for key in unloaded if not key.startswith("decoder")):
-        raise TerminalError(
-            f"The weights in {config.path} do not fit their config: {len(needed)} are missing or misshapen, "
-            f"such as {needed[0]}. Fetch the model again."
-        )
-    return model.eval()
+    return load_pretrained(MimiModel, config.path, is_used=lambda key: not key.startswith("decoder"))

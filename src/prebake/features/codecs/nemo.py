@@ -1,7 +1,6 @@
 """NeMo's AudioCodecModel: NanoCodec and its relatives."""
 
 import io
-import pickle
 import tarfile
 from functools import partial
 from typing import Any
@@ -14,9 +13,9 @@ from nemo.utils import logging
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from prebake.errors import TerminalError
 from prebake.features.codecs.config import CodecConfig, read_nemo_member
 from prebake.features.codecs.padding import ClipPadding
+from prebake.features.loading import check_fit, reading_config, reading_weights
 from prebake.features.tuning.layers import speed_up_layers
 from prebake.features.tuning.patches import Patches
 from prebake.features.tuning.tiles import Reach, in_tiles, span_of
@@ -28,10 +27,6 @@ CACHED_STEPS, CACHED_NARROW_STEPS, NARROW_CHANNELS = 4096, 16_384, 32
 _FOR_ENCODING = {"use_scl_loss": False, "use_slm_loss": False, "discriminator": None}
 _DATASETS = ("train_ds", "validation_ds", "test_ds")
 _ENCODING_WEIGHTS = ("audio_encoder.", "vector_quantizer.", "semantic_codec.audio_encoder.")
-_UNFIT = (
-    *(LookupError, ValueError, RuntimeError, EOFError),
-    *(tarfile.TarError, pickle.UnpicklingError, HydraException, OmegaConfBaseException),
-)
 
 
 class NemoCodec:
@@ -102,20 +97,16 @@ def _reach_in_frames(encoder: Any) -> int:
 def load_nemo(config: CodecConfig) -> Any:
     """Not `restore_from`, which accepts a checkpoint with no encoder, and needs a later Python than Debian 12's."""
     logging.setLevel(logging.ERROR)
-    try:
+    with reading_config(config.path, HydraException, OmegaConfBaseException):
         settings = OmegaConf.create(read_nemo_member(config.path, "model_config.yaml").decode())
         settings = settings.get("model", settings)
         for codec in filter(None, (settings, settings.get("semantic_codec"))):
             codec.update(_FOR_ENCODING | {key: None for key in _DATASETS if key in codec})
         model = AudioCodecModel(settings)
+    with reading_weights(config.path, ValueError, tarfile.TarError):
         checkpoint = io.BytesIO(read_nemo_member(config.path, "model_weights.ckpt"))
         weights = torch.load(checkpoint, map_location="cpu", weights_only=True)
         # AudioCodecModel's own loader keeps quiet about missing keys.
         missing = torch.nn.Module.load_state_dict(model, weights, strict=False).missing_keys
-        if needed := [key for key in missing if key.startswith(_ENCODING_WEIGHTS)]:
-            raise LookupError(f"{len(needed)} of the encoder's weights are missing, such as {needed[0]}")
-    except _UNFIT as error:
-        raise TerminalError(
-            f"{config.path} does not load as a NeMo codec: {str(error)[:300]}. Fetch it again, or correct `model:`."
-        ) from None
+    check_fit(config.path, missing=(key for key in missing if key.startswith(_ENCODING_WEIGHTS)))
     return model.float().eval()

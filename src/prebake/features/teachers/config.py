@@ -4,8 +4,6 @@ import ast
 import json
 import math
 import reprlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import yaml
 
 from prebake.errors import TerminalError
+from prebake.features.loading import reading_config
 from prebake.features.models import transformers_files
 from prebake.store.run import ModelFiles
 from prebake.text import decode_text
@@ -74,19 +73,6 @@ def read_teacher_config(model: ModelFiles | None) -> TeacherConfig:
     path = model.folder / model.files[0]
     with reading_config(path, yaml.YAMLError):
         return _read_emotion2vec(path, model.files) if path.suffix == ".yaml" else _read_transformers(path, model.files)
-
-
-@contextmanager
-def reading_config(path: Path, *format_errors: type[Exception]) -> Iterator[None]:
-    errors: tuple[type[Exception], ...] = (ValueError, LookupError, TypeError, AttributeError, AssertionError)
-    try:
-        yield
-    except errors + format_errors as error:
-        cause = str(error).partition("\n")[0]
-        raise TerminalError(
-            f"{path} is damaged, or is not a teacher's ({type(error).__name__}: {cause}). "
-            "Fetch it again, or correct `model:`."
-        ) from None
 
 
 def _read_text(path: Path) -> str:

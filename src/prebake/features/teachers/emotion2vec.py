@@ -13,9 +13,9 @@ from funasr.models.emotion2vec.modules import AltAttention
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from prebake.features.teachers.config import TeacherConfig, reading_config
+from prebake.features.loading import check_fit, reading_config, reading_weights
+from prebake.features.teachers.config import TeacherConfig
 from prebake.features.teachers.padding import ClipEnds
-from prebake.features.teachers.weights import check_fit, reading_weights
 from prebake.features.tuning.layers import speed_up_layers
 from prebake.features.tuning.patches import Patches
 from prebake.features.tuning.tiles import Reach, in_tiles, span_of

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from prebake.errors import Reject
+from prebake.features.base import Encoder
 from prebake.features.compute import Compute
 from prebake.features.device import choose_device, computing_in, inference, stack_on, warn_if_unsuited
 from prebake.features.teachers.config import TeacherConfig
@@ -36,7 +37,9 @@ class Clip:
     cut_seconds: Seconds
 
 
-class StateEncoder:
+class StateEncoder(Encoder[Clip]):
+    device: torch.device
+
     def __init__(
         self,
         config: TeacherConfig,
@@ -77,8 +80,6 @@ class StateEncoder:
         return standard
 
     def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
-        if len(batch) > 1 and not self.batch_seconds:
-            return [row for clip in batch for row in self.encode([clip])]
         with inference():
             with computing_in(self._precision, self.device):
                 states, logits = self._run([clip.samples for clip in batch])

@@ -5,14 +5,11 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub.errors import StrictDataclassError
-from safetensors import SafetensorError
-from transformers.utils import logging
 
 from prebake.console import log
-from prebake.features.teachers.config import PREPROCESSOR_FILES, TeacherConfig, reading_config
+from prebake.features.pretrained import load_pretrained
+from prebake.features.teachers.config import PREPROCESSOR_FILES, TeacherConfig
 from prebake.features.teachers.padding import ClipEnds
-from prebake.features.teachers.weights import check_fit, reading_weights
 
 _AUTO_CLASSES = {
     None: "AutoModel",
@@ -61,27 +58,9 @@ class Wav2Vec2Teacher:
 def _load(config: TeacherConfig) -> Any:
     if not any((config.path / name).is_file() for name in PREPROCESSOR_FILES):
         log.warning("%s has no preprocessor_config.json, so clips are taken at 16 kHz and standardised.", config.path)
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()  # its report on the keys; `check_fit` has the last word
-    with (
-        reading_config(config.path / "config.json", StrictDataclassError),
-        reading_weights(config.path, SafetensorError),
-    ):
-        model, report = getattr(transformers, _AUTO_CLASSES[config.head]).from_pretrained(
-            config.path,
-            dtype=torch.float32,
-            local_files_only=True,
-            trust_remote_code=False,
-            weights_only=True,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,
-        )
-    # Training alone uses masked_spec_embed. A CTC or pretraining head is no fault; a spare encoder layer is.
-    prefix = f"{model.base_model_prefix}."
-    check_fit(
+    return load_pretrained(
+        getattr(transformers, _AUTO_CLASSES[config.head]),
         config.path,
-        missing=(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")),
-        misshapen=(key for key, *_ in report["mismatched_keys"]),
-        unexpected=(key for key in report["unexpected_keys"] if key.removeprefix(prefix).startswith(_ENCODER_WEIGHTS)),
+        is_used=lambda key: not key.endswith("masked_spec_embed"),  # only training uses it
+        is_foreign=lambda key: key.startswith(_ENCODER_WEIGHTS),  # a spare CTC or pretraining head is no fault
     )
-    return model.eval()

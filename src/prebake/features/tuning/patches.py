@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from prebake.console import log
+from prebake.features.device import inference
 from prebake.media.audio import Samples
 
 MAX_ERROR = 1e-4  # of a layer's output, as a share of its size; rounding alone gives about 1e-6
@@ -27,16 +28,26 @@ class Patches(ExitStack):
 
 def keep_if_same(name: str, change: Callable[[Patches], None], probe: Callable[[], Outputs], expected: Outputs) -> bool:
     with Patches() as patches:
-        try:
+
+        def changed() -> Outputs:
             change(patches)
+            return probe()
+
+        if kept := is_same(name, changed, expected, "the library's own layers are used"):
+            patches.pop_all()
+    return kept
+
+
+def is_same(name: str, probe: Callable[[], Outputs], expected: Outputs, fallback: str) -> bool:
+    """Running out of memory is no verdict on a change, so that error passes."""
+    try:
+        with inference():
             fault = _difference(probe(), expected)
-        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:  # the library has changed
-            fault = f"{type(error).__name__}: {str(error)[:200]}"
-        if fault:
-            log.warning("The self-check of %s failed (%s), so the library's own layers are used.", name, fault)
-            return False
-        patches.pop_all()
-    return True
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:  # the library has changed
+        fault = f"{type(error).__name__}: {str(error)[:200]}"
+    if fault:
+        log.warning("The self-check of %s failed (%s), so %s.", name, fault, fallback)
+    return not fault
 
 
 def probe_clip(samples: int) -> Samples:

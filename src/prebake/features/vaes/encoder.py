@@ -10,12 +10,15 @@ import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from prebake.errors import Reject, TerminalError
+from prebake.errors import Reject
+from prebake.features.base import Encoder
 from prebake.features.device import choose_device, inference
 from prebake.features.framed import ClipDecoder
+from prebake.features.loading import check_fit, reading_weights
 from prebake.features.vaes.config import COSMOS, IMAGE, VaeConfig
 from prebake.features.vaes.tiles import encode_in_tiles
 from prebake.media.clip import Clip
+from prebake.media.payload import Payload, Seconds
 from prebake.store.cache import Row
 
 GPU_BATCH_SECONDS = 1.0  # 25 images, or a few short clips
@@ -66,11 +69,14 @@ class Vae:
         return (latents - mean) * config.scale / std
 
 
-class LatentEncoder(Vae):
-    def __init__(self, config: VaeConfig, decode: ClipDecoder, device: str, tile: bool) -> None:
-        super().__init__(config, device, tile)
-        self.prepare = decode
-        self.batch_seconds = GPU_BATCH_SECONDS if self.device.type == "cuda" else 0.0
+class LatentEncoder(Encoder[Clip]):
+    def __init__(self, vae: Vae, decode: ClipDecoder, batch_seconds: Seconds | None) -> None:
+        self._vae, self._decode, self.device = vae, decode, vae.device
+        usual = GPU_BATCH_SECONDS if vae.device.type == "cuda" else 0.0
+        self.batch_seconds = usual if batch_seconds is None else batch_seconds
+
+    def prepare(self, payload: Payload) -> Clip:
+        return self._decode(payload)
 
     def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
         """Only equal shapes go through the model together: padding would reach every latent."""
@@ -79,7 +85,7 @@ class LatentEncoder(Vae):
             by_shape[clip.facts.num_frames, clip.facts.height, clip.facts.width].append(position)
         rows: dict[int, Row | Reject] = {}
         for shape, positions in by_shape.items():
-            halves = self.latents([batch[each].frames for each in positions], shape)
+            halves = self._vae.latents([batch[each].frames for each in positions], shape)
             rows |= {position: _row(batch[position], each) for position, each in zip(positions, halves, strict=True)}
         return [rows[position] for position in range(len(batch))]
 
@@ -91,17 +97,9 @@ def _row(clip: Clip, latents: NDArray[np.float16]) -> Row | Reject:
 
 
 def _load(config: VaeConfig) -> Any:
-    advice = "Fetch the model again, or use another `model:`."
-    try:
+    with reading_weights(config.folder, ValueError, SafetensorError):
         vae, report = getattr(diffusers, config.class_name).from_pretrained(
             config.folder, local_files_only=True, low_cpu_mem_usage=False, output_loading_info=True
         )
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        if getattr(error, "errno", None):
-            raise
-        raise TerminalError(f"Cannot load the VAE in {config.folder}: {str(error).strip()[:300]} {advice}") from None
-    if missing := report["missing_keys"]:
-        raise TerminalError(
-            f"The weights in {config.folder} lack {len(missing)} tensors, such as {missing[0]}. {advice}"
-        )
+    check_fit(config.folder, missing=report["missing_keys"])
     return vae.float().eval()

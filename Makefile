@@ -8,19 +8,28 @@ VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 IN_PARALLEL = -n 2 --dist loadfile --no-loadscope-reorder
 FAMILIES ?= base transformers vision torchaudio funasr nemo
 PREBAKE_IMAGE ?= prebake-{family}:$(VERSION)
+# Folders of packages that add kinds of feature. Every image gets them, because every stage reads the recipe.
+PREBAKE_KINDS ?=
+
+tag = $(subst {family},$(1),$(PREBAKE_IMAGE))
+# An image takes its name only once it has the kinds, because a running stack may start it at any moment.
+draft = $(call tag,$(1))$(if $(PREBAKE_KINDS),-draft)
+add_kinds = $(if $(PREBAKE_KINDS),$(foreach kind,$(PREBAKE_KINDS), \
+	&& docker build $(BUILD_ARGS) --file containers/kind.Dockerfile --build-arg IMAGE=$(draft) --tag $(draft) $(kind)) \
+	&& docker tag $(draft) $(tag) && docker rmi $(draft))
 
 export STACK ?= .stack
 RUN_STACK = PREBAKE_IMAGE="$(PREBAKE_IMAGE)" .venv/bin/python -m prebake_airflow.stack
 
-.PHONY: demo up join down logs bench airflow-image install install-models test test-all test-models test-docker lint images pins
+.PHONY: demo up join down logs bench airflow-image install install-models test test-all test-models test-docker lint images kinds pins
 
 demo: install
 	@.venv/bin/python -m prebake_airflow recipes/demo.yaml
 
-up: install images airflow-image
+up: install kinds images airflow-image
 	@$(RUN_STACK) up "$$STACK"
 
-join: install images airflow-image
+join: install kinds images airflow-image
 	@$(RUN_STACK) join "$$STACK" "$${TICKET:?Give the ticket of the first host: make join TICKET=FILE}"
 
 down logs: install
@@ -61,11 +70,19 @@ lint: install
 images:
 	for family in $(FAMILIES); do \
 		docker build $(BUILD_ARGS) --file containers/worker.Dockerfile --target $$family \
-			--tag $(subst {family},$$family,$(PREBAKE_IMAGE)) . || exit; \
+			--tag $(call draft,$$family) . $(call add_kinds,$$family) || exit; \
+	done
+	for kind in $(dir $(wildcard $(addsuffix /Dockerfile,$(abspath $(PREBAKE_KINDS))))); do \
+		docker build $(BUILD_ARGS) --build-arg IMAGE=$(call tag,base) \
+			--tag $(call tag,$$(basename $$kind)) $$kind || exit; \
 	done
 
 airflow-image:
-	docker build $(BUILD_ARGS) --file containers/airflow.Dockerfile --tag $(subst {family},airflow,$(PREBAKE_IMAGE)) .
+	docker build $(BUILD_ARGS) --file containers/airflow.Dockerfile --tag $(call draft,airflow) . $(call add_kinds,airflow)
+
+# `make up` reads the recipes on the host too, to learn which folders to mount.
+kinds: install
+	$(if $(PREBAKE_KINDS),.venv/bin/uv pip install --quiet --python .venv --no-deps $(INDEXES) $(addprefix -e ,$(PREBAKE_KINDS)))
 
 pins: install
 	requirements/compile

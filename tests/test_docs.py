@@ -24,7 +24,7 @@ from support.manual import PAGES, Page, words_of
 from support.mimi import small_mimi
 from support.project import ROOT
 
-PUBLIC_MODULES = ["prebake.read"]
+PUBLIC_MODULES = ["prebake.read", "prebake.features"]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 MAKEFILE = (ROOT / "Makefile").read_text()
 COMMANDS = typer.main.get_command(app).commands
@@ -40,7 +40,7 @@ GIVEN = {
     "reading/multiview.md": given.scenes,
 }
 # Pages that wait for `make test-all`, to keep `make test` short.
-SLOW = r"recipes.*|reading/multiview.md|operating/(report|upkeep|verifying).md"
+SLOW = r"recipes.*|reading/multiview.md|operating/(hub|report|upkeep|verifying).md"
 
 # Commands that are too slow for this file, or need an engine or real weights: the file that runs each, and words in it.
 # Their targets, flags and extras are still checked here.
@@ -48,6 +48,8 @@ ELSEWHERE = {
     r"make demo|python -m prebake_airflow recipes/demo.yaml": ("tests/test_dag.py", "test_the_demo_publishes"),
     r"make test|\S+/pytest .*": (".ci/run", "test-all"),
     r"make install-models": ("Makefile", "test-models: install install-models"),
+    r"make up PREBAKE_KINDS=\S+": ("tests/test_own_image.py", "computes_in_its_own_image"),
+    r"\S+ (install -e|run) examples/voice\S*": ("tests/test_own_example.py", "test_its_recipe_gets_shards"),
     r"make (up|down|logs)\b.*": ("tests/test_stack.py", "test_it_starts_closed"),
     r"make join .*": ("tests/test_stack.py", "test_a_second_host_joins"),
     r"prebake ui": ("tests/test_ui.py", "test_it_serves_the_dags"),
@@ -99,6 +101,8 @@ def test_its_examples_run_in_order(page, tmp_path, hub, mimi, monkeypatch):
                 checkout.expect(block.text)
             case "yaml":
                 checkout.save_recipe(block.text)
+            case "toml":
+                checkout.try_entry_point(block.text)
             case "python":
                 if not is_for_airflow(block):
                     checkout.execute(block.text, page)
@@ -124,10 +128,9 @@ def check_names(command):
         targets = re.search(r"^\.PHONY: (.*)", MAKEFILE, re.M)[1].split()
         assert words[0] in targets, command
         assert set(re.findall(r" ([A-Z_]+)=", command)) <= {*REMEMBERED, *re.findall(r"\$[({]([A-Z_]+)", MAKEFILE)}
-    elif program == "pip":
+    elif program == "pip" and words[-1].startswith(".["):
         assert set(re.findall(r"\w+", words[-1])) <= PROJECT["optional-dependencies"].keys(), command
-    elif program == "pytest":
-        assert all((ROOT / word).exists() for word in words if word.startswith("tests")), command
+    assert all((ROOT / path).exists() for path in re.findall(r"\b(?:tests|examples)/[\w./-]+", command)), command
     if re.fullmatch(BENCHMARK, command):
         name = "models" if program == "make" else re.search(r"benchmarks[./](\w+)", command)[1]
         [script] = [*ROOT.glob(f"benchmarks/{name}.py"), *ROOT.glob(f"benchmarks/{name}/__main__.py")]

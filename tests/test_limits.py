@@ -19,7 +19,7 @@ from PIL import Image
 
 from prebake import text, yaml_file
 from prebake.errors import Reject
-from prebake.features.framed import Framed
+from prebake.features.framed import VisualFeature
 from prebake.features.multiview import Multiview
 from prebake.media import audio, audio_readers, clip, image, timeline
 from prebake.media.payload import Payload
@@ -46,7 +46,7 @@ def test_the_docs_state_the_limits_of_the_code():
     section = (ROOT / "docs/formats-and-limits.md").read_text().partition("\n## Limits\n")[2].partition("\n## ")[0]
     units = {"": 1, "hours": 3600, "MB": 1 << 20, "GB": 1 << 30}
     rows = re.findall(r"^\| (.+?) \| ([\d,]+) ?(\w*) \|", section, re.M)
-    [most_frames] = {kind.model_fields["max_frames"].metadata[-1].le for kind in (Framed, Multiview)}
+    [most_frames] = {kind.model_fields["max_frames"].metadata[-1].le for kind in (VisualFeature, Multiview)}
     assert {what: int(number.replace(",", "")) * units[unit] for what, number, unit in rows} == {
         "An audio clip or span": audio.MAX_SECONDS,
         "Its samples, in all channels": audio_readers.MAX_VALUES,

@@ -3,9 +3,14 @@
 import json
 import re
 import shutil
+import sys
+import tomllib
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from string import Template
+from types import SimpleNamespace
 
+from prebake.features import kinds
 from prebake.recipe import load_recipe
 from support.clips import noise_frames, write_lossless
 from support.manual import words_of
@@ -60,6 +65,14 @@ class Checkout:
 
     def execute(self, code, page):
         exec(compile(code, f"an example in {page}", "exec"), self.namespace)
+
+    def try_entry_point(self, pyproject):
+        """Run the kind that it names, whose class is among the examples so far."""
+        [(kind, target)] = tomllib.loads(pyproject)["project"]["entry-points"]["prebake.features"].items()
+        point = EntryPoint(kind, target, "prebake.features")
+        self.monkeypatch.setitem(sys.modules, point.module, SimpleNamespace(**self.namespace))
+        self.monkeypatch.setattr(kinds, "_entry_points", lambda: {kind: {point}})
+        self.publish(kind, "recipes/demo", {"kind": kind})
 
     def publish(self, name, source, feature):
         project = Project(self.root).configure(name=name, sources=[{"path": source}], features=[feature])

@@ -13,19 +13,19 @@ from benchmarks.models.corpus import read_speech, write_clips
 from benchmarks.models.turns import ROOT, run_by_turns
 
 CONTENDERS = {"prebake": "prebake", "loop": "Plain loop", "lhotse": "Lhotse", "padded": "Padded batches of 32"}
+CLIP_SECONDS = (1, 10)  # at twice that, a padded batch of Mimi's takes about 20 GB
 HEADINGS = ["", "Speech", "Time", "Start-up", "× real time", "prebake is", "Agreement", "Peak memory", "Matmul share"]
 
 
 class Model(NamedTuple):
     kind: str
-    longest: float  # seconds in a clip
     clips: tuple[int, ...]  # for each contender: enough that start-up is under a tenth of its time on two cores
 
 
 MODELS = {
-    "mimi": Model("codec_tokens", 20, (200, 64, 64, 32)),
-    "nanocodec": Model("codec_tokens", 20, (100, 40, 40, 32)),
-    "emotion2vec": Model("teacher_states", 12, (160, 80, 80, 32)),
+    "mimi": Model("codec_tokens", (400, 128, 128, 64)),
+    "nanocodec": Model("codec_tokens", (200, 80, 80, 32)),
+    "emotion2vec": Model("teacher_states", (200, 100, 100, 64)),
 }
 
 
@@ -63,7 +63,7 @@ def compare(name: str, options: argparse.Namespace, scratch: Path) -> bool:
     contenders, seconds = {}, {}
     counts = options.clips or [model.clips[list(CONTENDERS).index(each)] for each in options.contenders]
     for each, count in zip(options.contenders, counts, strict=True):
-        sizes = (1, options.one_clip, options.one_clip) if options.one_clip else (count, 1, model.longest)
+        sizes = (1, options.one_clip, options.one_clip) if options.one_clip else (count, *CLIP_SECONDS)
         seconds[each] = write_clips(scratch / each / "clips", speech, *sizes)
         if each == "prebake":
             feature = {"kind": model.kind, "model": facts["path"], "precision": options.precision}

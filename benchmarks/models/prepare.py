@@ -30,8 +30,10 @@ def find_model(name: str, scratch: Path) -> Path:
 
 
 def flops_per_second_of_audio(model: stock.Stock) -> float:
-    with FlopCounterMode(display=False) as counter:
-        model.encode([np.ones(COUNTED_SECONDS * model.rate, np.float32)])
+    with torch.nn.utils.parametrize.cached():  # the counter cannot follow weight norm, so it is computed first
+        model.encode([np.ones(model.rate // 2, np.float32)])
+        with FlopCounterMode(display=False) as counter:
+            model.encode([np.ones(COUNTED_SECONDS * model.rate, np.float32)])
     return counter.get_total_flops() / COUNTED_SECONDS
 
 

@@ -90,13 +90,15 @@ def trigger_from_the_form(stack, page, dag, fill):
     page.goto(f"/dags/{dag}")
     page.get_by_test_id("trigger-dag-button").first.click()
     fill(form := page.get_by_role("dialog"))
-    form.get_by_role("button", name="Trigger", exact=True).click()
+    form.get_by_test_id("trigger-dag-submit").click()
     [run] = stack.site.runs(dag)
     return run
 
 
 def test_a_person_triggers_a_run_watches_its_shards_and_opens_its_report(stack, page):
-    run = trigger_from_the_form(stack, page, "prebake_speech", lambda form: form.locator("#element_shards").fill("2"))
+    run = trigger_from_the_form(
+        stack, page, "prebake_speech", lambda form: form.locator("input[name=element_shards]").fill("2")
+    )
     assert run.finish() == dict.fromkeys(["download", "precompute[0]", "precompute[1]", "merge", "publish"], ONCE)
     rows = read_rows(stack.latest("speech")).values()
     assert sum(row["encoded_len"] for row in rows) / 12.5 == pytest.approx(203.6, abs=29 / 12.5)

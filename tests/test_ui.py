@@ -37,7 +37,8 @@ def test_it_serves_the_dags_and_reports_on_loopback_and_leaves_nothing_running(p
     with subprocess.Popen(command, cwd=project.root, env=installed, stdout=subprocess.PIPE, text=True) as server:
         try:
             site = Site("".join(takewhile(lambda line: "Ctrl-C" not in line, server.stdout)))
-            assert set((run := site.trigger("prebake_test")).finish().values()) == {("success", 1)}
+            run = site.trigger("prebake_test")
+            assert set(run.finish().values()) == {("success", 1)}
             assert len(project.rows()) == 3
             dags = {each["dag_id"]: each["fileloc"] for each in site.api("dags")["dags"]}
             assert {"prebake_backfill", "prebake-gc"} < dags.keys()

@@ -14,7 +14,7 @@ from prebake_airflow.notifying import notify_failure
 from prebake_airflow.operators import DownloadOperator, MergeOperator, PrecomputeOperator, PublishOperator
 from prebake_airflow.releases import releases_of
 
-RETRIES = {"retries": 4, "retry_delay": timedelta(seconds=10), "retry_exponential_backoff": 3.0}
+RETRIES: dict[str, Any] = {"retries": 4, "retry_delay": timedelta(seconds=10), "retry_exponential_backoff": 3.0}
 NIGHTLY_PRIORITY = 100  # in the GPU pool, above a backfill's 1
 
 

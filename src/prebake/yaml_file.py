@@ -36,16 +36,16 @@ class BoundedLoader(yaml.SafeLoader):
         self._depth = 0
         self._bulks: dict[yaml.Node, _Bulk] = {}
 
-    def compose_node(self, parent: Any, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node:
         mark = self.get_mark()
         self._require(self._depth <= MAX_NESTING, f"values are nested over {MAX_NESTING} deep", mark)
         is_alias = self.check_event(yaml.AliasEvent)
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
-        if node and not is_alias:
+        if not is_alias:
             self._bulks[node] = self._bulk_of(node)
-        bulk = self._bulks.get(node) if node else None
+        bulk = self._bulks.get(node)
         if bulk is None:
             raise _PastLimit(problem="an alias stands within its own anchor", problem_mark=mark)
         self._require(self._depth + bulk.nesting <= MAX_NESTING, f"values are nested over {MAX_NESTING} deep", mark)

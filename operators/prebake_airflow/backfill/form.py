@@ -7,17 +7,18 @@ from airflow.sdk import Param
 from prebake_airflow.backfill.answers import MAX_DATASETS
 
 _BUDGET = "200GB"
-_LINE = {"type": "string", "maxLength": 2000}
+_LINE: dict[str, Any] = {"type": "string", "maxLength": 2000}
 
 
 def backfill_form(templates: list[str]) -> Any:
+    choices: dict[str, Any] = {"enum": templates} if templates else {}
     return {
         "template": Param(
             templates[0] if templates else "",
             type="string",
             title="Template",
             description="The recipe whose features and settings every dataset gets.",
-            **({"enum": templates} if templates else {}),
+            **choices,
         ),
         "datasets": Param(
             [],

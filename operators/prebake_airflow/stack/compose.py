@@ -99,7 +99,7 @@ def _start(folder: Path, values: dict[str, str], files: list[str], workers: list
 
     own = [folder / "host.json", *folder.glob("override.yaml")]
     values |= {
-        "COMPOSE_FILE": os.pathsep.join(os.path.abspath(file) for file in (*files, *own)),
+        "COMPOSE_FILE": os.pathsep.join(os.path.abspath(file) for file in [*map(Path, files), *own]),
         "PREBAKE_IMAGE": settings.image("{family}"),
         "STACK_IMAGE": settings.image("airflow"),
         "STACK_HOST": re.sub(r"[^\w-]", "-", socket.gethostname())[:40] + values["COMPOSE_PROJECT_NAME"][-5:],

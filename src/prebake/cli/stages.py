@@ -98,8 +98,8 @@ def download(
     )
     with reporting(as_json=True):
         started = download_stage(recipe, workspace_for(recipe, workspace), options)
-    shards = [shard.number for shard in started.plan.shards]
-    print(json.dumps({"run": str(started.folder), "shards": shards, "partial": started.plan.partial}))
+    numbers = [shard.number for shard in started.plan.shards]
+    print(json.dumps({"run": str(started.folder), "shards": numbers, "partial": started.plan.partial}))
 
 
 def precompute(

@@ -84,7 +84,9 @@ def _rows_with(
     """The rows that have a bad number of the wanted type, however deep in lists and structs."""
     rows = np.zeros(len(column), bool)
     if wanted(column.type):
-        rows = is_bad(_numbers(column)) & _numbers(column.is_valid()) if column.null_count else is_bad(_numbers(column))
+        rows = is_bad(_numbers(column))
+        if column.null_count:
+            rows = np.logical_and(rows, _numbers(column.is_valid()))
     elif pa.types.is_struct(column.type):
         for field in column.flatten():
             rows |= _rows_with(field, wanted, is_bad)

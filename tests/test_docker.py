@@ -62,25 +62,29 @@ def test_a_shard_goes_on_from_its_checkpoint_after_the_engine_restarts(engine_wi
     assert docker("--host", engine.address, "ps", "--all", "--quiet") == ""
 
 
-@pytest.mark.parametrize("family", ["base", "transformers"])
+@pytest.mark.parametrize("family", ["base", "vision"])
 def test_images_do_not_run_as_root(engine, family):
+    build_images(family)
     assert docker("run", "--rm", "--network=none", "--entrypoint=id", IMAGE.format(family=family), "-u") == "10001"
 
 
-def test_files_belong_to_the_calling_user_who_has_no_name_in_the_image(engine, project):
+def test_frames_and_latents_run_as_the_calling_user_who_has_no_name_in_their_images(engine, project):
+    build_images("vision")
     project.clips.mkdir()
-    shutil.copy(DEMO_CLIPS[0], project.clips)
+    Image.radial_gradient("L").save(project.clips / "glow.png")
     (project.root / "disk").mkdir()
     (project.root / "disk").chmod(0o777)
     project.workspace.symlink_to("disk")
-    project.configure(features=[{"kind": "codec_tokens", "model": "kyutai/mimi"}], publish=[{"path": "~/out"}])
+    latents = {"kind": "latents", "model": "stabilityai/sd-vae-ft-mse", "max_side": 64}
+    project.configure(features=[{"kind": "frames", "max_side": 64}, latents], publish=[{"path": "~/out"}])
     # Only root can pose as another user; anyone else is the calling user already.
     uid = os.getuid() or 4321
     pose = f"import os, runpy; os.getuid = lambda: {uid}; os.umask(0); runpy.run_module('prebake_airflow')"
     environment = os.environ | SETTINGS | {"HOME": str(project.root), "USER": "someone"}
     subprocess.run([AIRFLOW_PYTHON, "-c", pose, project.recipe], env=environment, check=True)
     written = [*(project.root / "out").rglob("*"), *project.workspace.glob("cache/**/*")]
-    assert len(project.rows()) == 1
+    [row] = project.load()["train"]
+    assert (row["frames"][0].size, row["latent_shape"]) == ((64, 64), [4, 1, 8, 8])
     assert {path.lstat().st_uid for path in written} == {uid}
 
 
@@ -92,16 +96,6 @@ def test_hub_in_and_hub_out_leave_the_token_nowhere(engine, project, hub):
     files = [path for path in project.workspace.rglob("*") if path.is_file()]
     assert project.workspace / "airflow" / "airflow.db" in files
     assert [path for path in files if hub.token.encode() in path.read_bytes()] == []
-
-
-def test_frames_and_latents_run_in_their_images(engine, project):
-    build_images("vision")
-    project.clips.mkdir()
-    Image.radial_gradient("L").save(project.clips / "glow.png")
-    latents = {"kind": "latents", "model": "stabilityai/sd-vae-ft-mse", "max_side": 64}
-    run_dag(project.configure(features=[{"kind": "frames", "max_side": 64}, latents]), environment=SETTINGS)
-    [row] = project.load()["train"]
-    assert (row["frames"][0].size, row["latent_shape"]) == ((64, 64), [4, 1, 8, 8])
 
 
 SAVE_SEEDED_MODELS = """

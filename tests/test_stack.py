@@ -8,9 +8,10 @@ import subprocess
 
 import pytest
 import requests
+import soundfile
 from playwright.sync_api import expect
 
-from support.engine import docker
+from support.engine import build_images, docker
 from support.project import ROOT, read_rows, wait_for, write_clip
 from support.stack import Stack, containers
 
@@ -28,10 +29,13 @@ def add_clips(folder, seeds):
 
 @pytest.fixture(scope="module")
 def stack(engine, tmp_path_factory, shared_data):
+    build_images("transformers")
     stack = Stack(tmp_path_factory.mktemp("stack") / "a team's $HOME", engine)
     data, switches = stack.data, stack.workspace  # the stages can write to the workspace
 
-    speech = shutil.copytree(shared_data / "speech" / "ljspeech" / "wavs", data / "speech")
+    (speech := data / "speech").mkdir(parents=True)
+    for clip in sorted(shared_data.glob("speech/ljspeech/wavs/*.wav"))[:6]:
+        shutil.copy(clip, speech)
     with (speech / "metadata.csv").open("w") as table:
         csv.writer(table).writerows(
             [("file_name", "text"), *((clip.name, TRANSCRIPT) for clip in speech.glob("*.wav"))]
@@ -92,6 +96,7 @@ def trigger_from_the_form(stack, page, dag, fill):
     fill(form := page.get_by_role("dialog"))
     form.get_by_test_id("trigger-dag-submit").click()
     [run] = stack.site.runs(dag)
+    page.goto("about:blank")  # drawing a live run takes a whole core
     return run
 
 
@@ -101,7 +106,8 @@ def test_a_person_triggers_a_run_watches_its_shards_and_opens_its_report(stack, 
     )
     assert run.finish() == dict.fromkeys(["download", "precompute[0]", "precompute[1]", "merge", "publish"], ONCE)
     rows = read_rows(stack.latest("speech")).values()
-    assert sum(row["encoded_len"] for row in rows) / 12.5 == pytest.approx(203.6, abs=29 / 12.5)
+    seconds = sum(soundfile.info(clip).duration for clip in stack.data.glob("speech/*.wav"))
+    assert sum(len(row["layer_32"]) for row in rows) / 12.5 == pytest.approx(seconds, abs=6 / 12.5)
     assert {path.lstat().st_uid for path in stack.latest("speech").iterdir()} == {os.getuid()}
 
     page.goto(f"/dags/prebake_speech/runs/{run.id}/tasks/precompute/mapped")
@@ -111,18 +117,17 @@ def test_a_person_triggers_a_run_watches_its_shards_and_opens_its_report(stack, 
         )
 
     page.goto(f"/dags/prebake_speech/runs/{run.id}/tasks/publish/details")
-    with page.context.expect_page() as opened:
-        page.get_by_role("link", name="Report").click()
-    report = opened.value
-    expect(report.locator("#samples .text").first).to_have_text(TRANSCRIPT, timeout=120_000)
-    assert report.locator("#samples audio").count() == 2 * report.locator("#samples .text").count()
-    expect(report.locator("#samples audio").last).to_have_js_property("readyState", 4, timeout=120_000)
-    for address in (report.url, f"{stack.site.address}/prebake/"):
+    page.get_by_role("link", name="Report").click()
+    expect(page.locator("#samples .text").first).to_have_text(TRANSCRIPT, timeout=120_000)
+    assert page.locator("#samples audio").count() == 2 * page.locator("#samples .text").count()
+    expect(page.locator("#samples audio").last).to_have_js_property("readyState", 4, timeout=120_000)
+    for address in (page.url, f"{stack.site.address}/prebake/"):
         assert requests.get(address, allow_redirects=False).status_code == 401
-    report.close()
 
+    page.go_back()
     page.get_by_role("link", name="Datasets").click()
     page.frame_locator("iframe").get_by_role("link", name="speech").first.wait_for()
+    page.goto("about:blank")
 
 
 def test_three_shards_take_turns_on_two_gpus(stack):

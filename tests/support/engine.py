@@ -77,7 +77,7 @@ def engine():
         patch.setenv("DOCKER_HOST", engine.address)
         if not succeeds("image", "inspect", BASE):
             _import_base()
-        build_images("base", "transformers")
+        build_images("base")
         yield engine
 
 

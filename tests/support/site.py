@@ -56,7 +56,7 @@ class Site:
         if not (chromium := shutil.which("chromium")):
             pytest.skip("needs chromium")
         with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-            page = browser.new_context(base_url=self.address, viewport={"width": 1440, "height": 860}).new_page()
+            page = browser.new_context(base_url=self.address, reduced_motion="reduce").new_page()
             page.context.set_default_timeout(120_000)
             page.goto("/")
             page.fill("[name=username]", "admin")

@@ -22,7 +22,7 @@ x-airflow: &airflow
     AIRFLOW__API__SECRET_KEY: ${STACK_API_KEY:?}
     AIRFLOW__API_AUTH__JWT_SECRET: ${STACK_JWT_SECRET:?}
     AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT: 120  # until a dead worker's shard is retried
-    AIRFLOW__LOGGING__BASE_LOG_FOLDER: ${STACK_LOGS}
+    AIRFLOW__LOGGING__BASE_LOG_FOLDER: /var/log/airflow
     HOME: ${STACK_HOME}
     PREBAKE_RECIPES:
     PREBAKE_WORKSPACE:
@@ -32,7 +32,7 @@ x-airflow: &airflow
     - {type: bind, source: "${STACK_DAGS}", target: /opt/dags, read_only: true}
     - {type: bind, source: "${PREBAKE_RECIPES}", target: "${PREBAKE_RECIPES}", read_only: true}
     - {type: bind, source: "${PREBAKE_WORKSPACE}", target: "${PREBAKE_WORKSPACE}", read_only: true}
-    - {type: bind, source: "${STACK_LOGS}", target: "${STACK_LOGS}"}
+    - {type: bind, source: "${STACK_LOGS}", target: /var/log/airflow}
 
 x-worker: &worker
   extends: {file: containers/compose.worker.yaml, service: gpu-worker}

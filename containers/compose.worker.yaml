@@ -15,7 +15,7 @@ services:
       AIRFLOW__CELERY__WORKER_CONCURRENCY: ${STACK_SLOTS}
       AIRFLOW__CELERY_BROKER_TRANSPORT_OPTIONS__VISIBILITY_TIMEOUT: 604800
       AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://${STACK_API}/execution/
-      AIRFLOW__LOGGING__BASE_LOG_FOLDER: ${STACK_LOGS}
+      AIRFLOW__LOGGING__BASE_LOG_FOLDER: /var/log/airflow
       C_FORCE_ROOT: "true"
       HOME: ${STACK_HOME}  # so that `~` in a recipe means what it does on the host
       PREBAKE_RECIPES:
@@ -29,6 +29,7 @@ services:
     volumes:
       - {type: bind, source: "${STACK_SOCKET}", target: /var/run/docker.sock}
       - {type: bind, source: "${STACK_DAGS}", target: /opt/dags, read_only: true}
+      - {type: bind, source: "${STACK_LOGS}", target: /var/log/airflow}
     healthcheck:
       test: CELERY_BROKER_URL=$$AIRFLOW__CELERY__BROKER_URL celery inspect ping --timeout 10 -d worker@$$HOSTNAME
       interval: 20s

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import subprocess
+from datetime import UTC, datetime
 
 import pytest
 import requests
@@ -41,7 +42,8 @@ def stack(engine, tmp_path_factory, shared_data):
             [("file_name", "text"), *((clip.name, TRANSCRIPT) for clip in speech.glob("*.wav"))]
         )
     stack.add_recipe("speech", speech, {"kind": "codec_tokens", "model": "kyutai/mimi"})
-    stack.add_recipe("nightly", add_clips(stack.folder / "outside the roots", range(3)), schedule="0 2 * * *")
+    just_now = f"{datetime.now(UTC):%M %H} * * *"  # Airflow makes up for a night that has only just passed
+    stack.add_recipe("nightly", add_clips(stack.folder / "outside the roots", range(3)), schedule=just_now)
     stack.add_recipe("gpus", add_clips(data / "gpus", range(10, 16)), {"hold": switches / "hold"}, device="cuda")
     switched = {"hold": switches / "hold", "journal": switches / "journal"}
     stack.add_recipe("killed", add_clips(data / "killed", range(20, 25)), switched, device="cuda", checkpoint_seconds=0)
@@ -165,7 +167,7 @@ def test_nights_tell_training_of_a_change_and_of_nothing_else(stack):
 
     # Two past nights at once, as `airflow backfill create` makes them. One publishes the new clip.
     add_clips(stack.folder / "outside the roots", [3])
-    site.api("backfills", {"dag_id": dag, "from_date": "2024-01-01T00:00:00Z", "to_date": "2024-01-03T00:00:00Z"})
+    site.api("backfills", {"dag_id": dag, "from_date": "2024-01-01T00:00:00Z", "to_date": "2024-01-02T23:59:59Z"})
     assert [run.finish()["publish"][0] for run in site.runs(dag, at_least=3)] == ["success"] * 3
     newest = stack.latest("nightly").resolve()
     assert len(read_rows(newest)) == 4

@@ -21,7 +21,7 @@ add_kinds = $(if $(PREBAKE_KINDS),$(foreach kind,$(PREBAKE_KINDS), \
 export STACK ?= .stack
 RUN_STACK = PREBAKE_IMAGE="$(PREBAKE_IMAGE)" .venv/bin/python -m prebake_airflow.stack
 
-.PHONY: demo up join down logs bench airflow-image install install-models test test-all test-models test-docker test-stack lint images kinds pins
+.PHONY: demo up join down logs bench airflow-image install install-models test test-all test-models test-docker test-stack test-slow lint images kinds pins
 
 demo: install
 	@.venv/bin/python -m prebake_airflow recipes/demo.yaml
@@ -51,15 +51,18 @@ install-models: .venv-models/.installed
 	@touch $@
 
 test: install
-	.venv/bin/pytest $(IN_PARALLEL) -m "not models and not docker"
+	.venv/bin/pytest $(IN_PARALLEL) -m "not models and not docker and not slow"
 
-test-all: test test-stack test-docker test-models
+test-all: test test-stack test-docker test-slow test-models
 
 test-models: install install-models
 	.venv-models/bin/pytest $(IN_PARALLEL) tests/models
 
 test-docker: install install-models
 	.venv/bin/pytest -m docker --ignore tests/test_stack.py
+
+test-slow: install
+	.venv/bin/pytest -m slow
 
 test-stack: install
 	.venv/bin/pytest tests/test_stack.py

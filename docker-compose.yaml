@@ -48,7 +48,7 @@ services:
       POSTGRES_DB: airflow
       POSTGRES_PASSWORD: ${STACK_POSTGRES_PASSWORD:?}
     volumes: ["postgres:/var/lib/postgresql/data"]
-    healthcheck: {<<: *health, interval: 3s, test: pg_isready --host 127.0.0.1 --username airflow}
+    healthcheck: {<<: *health, interval: 5s, test: pg_isready --host 127.0.0.1 --username airflow}
 
   redis:
     image: ${PREBAKE_REDIS_IMAGE:-redis:7.2}
@@ -57,7 +57,7 @@ services:
     environment:
       REDISCLI_AUTH: ${STACK_REDIS_PASSWORD:?}
     volumes: ["redis:/data"]
-    healthcheck: {<<: *health, interval: 3s, test: redis-cli ping | grep PONG}
+    healthcheck: {<<: *health, interval: 5s, test: redis-cli ping | grep PONG}
 
   # Prepares the database, then keeps the GPU pool as large as the workers that are up.
   keeper:
@@ -71,7 +71,7 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
-    healthcheck: {<<: *health, interval: 3s, test: test -e /var/airflow/ready}
+    healthcheck: {<<: *health, interval: 5s, test: test -e /var/airflow/ready}
 
   api-server:
     <<: *airflow

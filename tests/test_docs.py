@@ -83,7 +83,7 @@ def runs_elsewhere(command):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=name, marks=pytest.mark.docker if re.fullmatch(SLOW, name) else ())
+        pytest.param(page, id=name, marks=pytest.mark.slow if re.fullmatch(SLOW, name) else ())
         for name, page in PAGES.items()
         if page.blocks
     ],
@@ -201,7 +201,7 @@ print(json.dumps({"forms": forms, "errors": bag.import_errors, "notifiers": len(
 """
 
 
-@pytest.mark.docker
+@pytest.mark.slow
 def test_airflow_takes_its_examples_and_has_the_dags_and_forms_that_it_names(tmp_path):
     dags = shutil.copytree(ROOT / "dags", tmp_path / "dags")
     train, alerts = (block.text for page in PAGES.values() for block in page.blocks if is_for_airflow(block))

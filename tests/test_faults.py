@@ -29,7 +29,7 @@ from support.faults import (
 from support.project import invoke, write_clip
 
 # `make test` has time for every fifth step of two of the sweeps.
-strides = pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.docker)])
+strides = pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.slow)])
 
 
 @pytest.fixture
@@ -55,6 +55,7 @@ def at_every_step(project, fault, *command, stride=1):
     assert step >= 3
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_write_or_move_of_any_stage_is_mended_by_its_retry(project, second_night):
     old, new = second_night
     for status in at_every_step(project, killed_at, "download", project.recipe):

@@ -51,6 +51,7 @@ def as_pillow_shows(path):
     ]
 
 
+@pytest.mark.slow
 def test_real_media_through_the_dag_is_what_pillow_and_ffmpeg_show(project, shared_data):
     framing(project, resolution=256, max_frames=3, keep="last")
     project.configure(sources=[{"path": shared_data / "images"}, {"path": shared_data / "video"}])

@@ -3,6 +3,7 @@
 import io
 
 import datasets
+import pytest
 import soundfile
 
 from prebake_stand_in import peaks
@@ -30,6 +31,7 @@ def test_hub_in_hub_out_and_load_dataset_back(project, hub):
     assert hub.seen(r"PUT|/commit/|\.parquet") == []
 
 
+@pytest.mark.slow
 def test_adding_one_percent_to_ten_thousand_rows_uploads_under_five_percent(project, hub):
     def bytes_uploaded_for(seeds):
         cells = [{"bytes": audio(seed, seconds=0.005), "path": None} for seed in seeds]

@@ -146,7 +146,7 @@ def test_real_weights_match_diffusers_and_decode_back(project, shared_data):
         ("wan2.2", {"resolution": None, "max_side": 64, "multiple": 8}, {}, "divide by 16"),
         ("wan2.1", {}, {"_class_name": "AutoencoderDC"}, "is AutoencoderDC"),
         ("wan2.1", {}, {"latents_std": [1.0]}, "for its 16 channels"),
-        ("wan2.1", {}, {"num_res_blocks": 2}, "Fetch the model again"),
+        ("wan2.1", {}, {"num_res_blocks": 2}, "Fetch all of the model"),
     ],
 )
 def test_refusals(project, name, options, config, words):

@@ -24,7 +24,7 @@ sys.exit(dag.test(run_conf={"keep": 1, "grace_days": 0}).state != "success")
 """
 
 
-@pytest.mark.docker
+@pytest.mark.slow
 def test_the_form_s_values_reach_gc(project):
     for night in range(3):
         project.add_clips(1, start=night)

@@ -149,6 +149,7 @@ def test_lengths_and_ids_come_without_reading_tensors(project, asked):
 def test_large_rows_take_the_short_cut_and_equal_what_datasets_reads(project, asked):
     write_clip(project.clips / "long.wav", 50, seconds=6)  # over Parquet's usual limit for a page
     dataset = ReleaseDataset(publish(project, [3], [WIDE]).latest)
+    asked.clear()  # of what the report read
     for row, expected in zip(dataset, project.load()["train"].with_format("torch"), strict=True):
         assert list(row) == list(expected)
         for name in ("states", "probs", "inten"):

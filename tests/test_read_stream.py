@@ -64,6 +64,7 @@ def test_seed_and_epoch_decide_the_order_and_who_gets_what(release):
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_real_persistent_workers_follow_the_epoch_and_stay_on_the_release(project, start):
     rows = ReleaseStream(publish(project, [ROWS], [STATES]).latest, shuffle=True)
     expected = sorted(project.rows())

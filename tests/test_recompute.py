@@ -166,7 +166,7 @@ def test_a_round_trip_is_judged_against_the_original_audio(original, decoded, ag
     assert (result.agrees, said in str(result)) == (agrees, True)
 
 
-@pytest.mark.docker  # for its time: it needs no engine
+@pytest.mark.slow
 def test_real_speech_comes_back_through_mimi_and_whisper(project, shared_data):
     features = [{"kind": "codec_tokens", "model": "kyutai/mimi", "codebooks": 8}]
     project.configure(sources=[{"path": shared_data / "speech/ljspeech"}], features=features)

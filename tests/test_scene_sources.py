@@ -222,6 +222,7 @@ def test_init_recognises_scenes(project, monkeypatch):
     assert load_recipe(project.root / "clips.yaml").features[0].kind == "multiview"
 
 
+@pytest.mark.slow
 def test_the_fox_goes_through_the_dag_and_a_data_loader(project, shared_data):
     fox, recipe = shared_data / "multiview/fox", read_yaml(ROOT / "recipes/fox-multiview.yaml")
     (project.root / "fox").symlink_to(fox)

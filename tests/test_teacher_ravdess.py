@@ -14,6 +14,8 @@ from support.teachers import (
     use_ravdess_recipe,
 )
 
+pytestmark = pytest.mark.slow
+
 MODEL = "facebook/wav2vec2-base-960h"
 
 

@@ -65,7 +65,7 @@ def test_it_serves_the_dags_and_reports_on_loopback_and_leaves_nothing_running(p
     assert [each for each in psutil.wait_procs(services, 20)[1] if each.status() != psutil.STATUS_ZOMBIE] == []
 
 
-@pytest.mark.docker  # importing Airflow is too slow for `make test`
+@pytest.mark.slow
 def test_a_task_links_to_the_hub_without_the_endpoint_s_password(project, hub, monkeypatch):
     monkeypatch.setenv("AIRFLOW_HOME", str(project.root / "airflow"))
     from prebake_airflow import links

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from support.airflow import query, run_dag, task_states, try_dag
 from support.project import ROOT, Project
 from support.speech import DEMO, DEMO_CLIPS
@@ -33,6 +35,7 @@ def test_the_demo_publishes_every_clip_and_then_has_a_quiet_green_night(tmp_path
     assert states == dict.fromkeys(["download", "merge", "publish"], ("success", 1)) | {"precompute": ("skipped", 0)}
 
 
+@pytest.mark.slow
 def test_a_failed_shard_alone_is_retried_and_a_guard_is_not(project):
     project.add_clips(4)
     (project.clips / "bad.wav").write_text("not audio")

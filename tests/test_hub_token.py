@@ -4,6 +4,8 @@ import base64
 import os
 from pathlib import Path
 
+import pytest
+
 from support.airflow import query, try_dag
 
 # Python imports this as it starts, so each stage says what it was given.
@@ -16,6 +18,7 @@ if "prebake" in sys.orig_argv:
 """
 
 
+@pytest.mark.slow
 def test_a_canary_token_is_in_no_log_file_xcom_or_database_row(project, hub, tmp_path):
     hub.seed("someone/codec", {"weights.bin": b"weights"}, kind="model", gated=True)
     hub.fail(500, on="POST .*/commit/")  # errors are where secrets get printed

@@ -184,7 +184,13 @@ def test_what_needs_a_person_fails_at_once_and_notifies(stack):
     assert "data/missing" in missing.log("download")
     assert "run `make up` again" in unmounted.log("download")
     notified = stack.workspace / "logs" / "notified"
-    wait_for(lambda: notified.exists() and notified.read_text().count("\n") == 2)
+
+    def both_notified():
+        # Callbacks run when their file is parsed, which here happens only when it changes.
+        (stack.folder.parent / "dags" / "recipes.py").touch()
+        return notified.exists() and notified.read_text().count("\n") == 2
+
+    wait_for(both_notified, seconds=300, every=5)
     assert sorted(notified.read_text().splitlines()) == ["prebake_missing failed", "prebake_unmounted failed"]
     [error] = stack.site.api("importErrors")["import_errors"]
     assert "typo.yaml: unknown key 'nmae'" in error["stack_trace"]

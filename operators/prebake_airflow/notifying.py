@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from copy import copy
 from pkgutil import resolve_name
 
 from airflow.sdk import Context
@@ -12,7 +13,7 @@ from prebake.errors import TerminalError
 def notify_failure(context: Context) -> None:
     """Once for a run, however many of its shards failed."""
     for notifier in load_notifiers():
-        notifier(context)
+        copy(notifier)(context)  # a notifier fills in its templates for good
 
 
 def load_notifiers() -> list[Callable[[Context], None]]:

@@ -18,6 +18,7 @@ def read_outcome(status: int, lines: Sequence[str]) -> dict[str, Any]:
 
 def _parse(line: str) -> dict[str, Any] | None:
     try:
-        return dict(json.loads(line)) if line.startswith('{"') else None
+        # An engine can put a line of stderr between the object and its line end.
+        return dict(json.JSONDecoder().raw_decode(line)[0]) if line.startswith('{"') else None
     except ValueError:
         return None

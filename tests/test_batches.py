@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from prebake.features import device
 from prebake.features.codecs.padding import ClipPadding
+from prebake.plan.shards import balance
 from prebake.stages.batches import decode_ahead
-from prebake.stages.planning.shards import balance
 from support.project import invoke, noise
 
 

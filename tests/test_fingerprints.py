@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from prebake.plan.pins import pin_feature
 from prebake.recipe import parse_recipe
-from prebake.stages.planning.pins import pin_feature
 from prebake.store.workspace import Workspace
 
 CONFIGS = {

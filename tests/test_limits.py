@@ -28,13 +28,13 @@ from prebake.media.video import Selection
 from prebake.media.views import saved_tensor
 from prebake.media.views.files import MAX_CAMERA_BYTES
 from prebake.media.views.view import Viewing, make_view
+from prebake.plan import shards
 from prebake.recipe import load_recipe
 from prebake.sources import location
 from prebake.sources.layouts import webdataset
 from prebake.sources.layouts.scenes import lyra
 from prebake.sources.tables import limits as table_limits
 from prebake.stages.assembly import kept_media
-from prebake.stages.planning import shards
 from support import scenes, sources
 from support.capped import capped
 from support.clips import noise_frames, write_lossless

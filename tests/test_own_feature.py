@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from prebake import features
 from prebake.features import Column, Feature, NotInFingerprint, Reject, VisualFeature, kinds
+from prebake.features.loaded import LoadedFeature, Ready
 from support.clips import noise_frames, write_lossless
 from support.project import invoke
 
@@ -143,7 +144,7 @@ def test_a_buffer_that_is_used_again_leaves_no_trace(use, project):
 
 @pytest.mark.parametrize("value", [np.array([np.nan]), np.array([1e6]), [float("inf")]])
 def test_a_number_that_is_not_finite_is_a_reject(value):
-    [result] = giving({"x": value})(kind="mine").make_encoder(None, "cpu").encode(["a clip"])
+    [result] = LoadedFeature(giving({"x": value})(kind="mine"), None, "cpu").encode([Ready("a clip")])
     assert result.reason == "non_finite"
 
 

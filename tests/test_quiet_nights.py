@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from prebake.plan import manifest_memory
 from prebake.sources import folder
-from prebake.stages.planning import manifest_memory
 from prebake.store import digests
 from support.project import invoke, write_clip
 from support.sources import Scan, speech_parquet, write_files

@@ -3,10 +3,10 @@
 import pyarrow as pa
 import pytest
 
+from prebake.plan.shards import MAX_SHARDS, plan_shards, uncached
 from prebake.recipe import load_recipe
 from prebake.sources.location import Location
 from prebake.stages.download import download
-from prebake.stages.planning.shards import MAX_SHARDS, plan_shards, uncached
 from prebake.store.cache import Cache
 from prebake.store.run import RunOptions, ShardResult, ShardTiming
 
@@ -34,7 +34,7 @@ def planned(project, hours, clips=2000, **options):
 
 @pytest.fixture(autouse=True)
 def no_shard_files(monkeypatch):
-    monkeypatch.setattr("prebake.stages.planning.shards.write_table", lambda *_: None)
+    monkeypatch.setattr("prebake.plan.shards.write_table", lambda *_: None)
 
 
 @pytest.mark.parametrize(("start_up", "speed", "hours"), [(20, 15, 100), (40, 300, 1000), (15, 4000, 20_000)])

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from prebake.errors import PassingReject
+from prebake.media.audio import decode_audio
 from prebake.sources.hub import files as hub_files
 from prebake.sources.hub.stock import HubStock
 from prebake.stages import pipeline
@@ -177,7 +178,7 @@ def test_a_download_s_files_stay_until_it_ends(project, budget):
 def test_rejects_that_a_plan_would_try_again_do_not_keep_the_waves_going(hub, project, monkeypatch, flags):
     import prebake_stand_in
 
-    def prepare(payload, decode=prebake_stand_in.LoudnessEncoder.prepare):
+    def failing(payload, decode=decode_audio):
         if payload.data in (audio(1), audio(3)):
             raise PassingReject("timed_out", "the decoder hung")
         return decode(payload)
@@ -188,7 +189,7 @@ def test_rejects_that_a_plan_would_try_again_do_not_keep_the_waves_going(hub, pr
         next(most_waves)
         return download(*arguments)
 
-    monkeypatch.setattr(prebake_stand_in.LoudnessEncoder, "prepare", staticmethod(prepare))
+    monkeypatch.setattr(prebake_stand_in.LoudnessEncoder, "decode", staticmethod(failing))
     monkeypatch.setattr(pipeline, "download", download)
     files = {f"{n}.tar": tar({f"{n}.wav": n, f"bad{n}.wav": f"not audio {n}"}) for n in (1, 3, 4)}
     budget = seed(hub, project, files)

@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow.sdk import Param
 
-from prebake.stages.planning.shards import MAX_SHARDS
+from prebake.plan.shards import MAX_SHARDS
 from prebake.store.run import RunOptions
 
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from prebake.errors import TerminalError
 from prebake.options import suggest
-from prebake.stages.planning.shards import MAX_SHARDS
+from prebake.plan.shards import MAX_SHARDS
 
 RUNNERS = ("docker", "process")
 

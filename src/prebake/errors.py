@@ -29,6 +29,10 @@ class Reject(Exception):
     reason: str
     detail: str
 
+    def plain(self) -> "Reject":
+        """Without its traceback, which holds the media."""
+        return (PassingReject if isinstance(self, PassingReject) else Reject)(str(self.reason), str(self.detail))
+
 
 class PassingReject(Reject):
     """One that may be the machine's doing or the moment's. It is never cached, so the next run tries again."""

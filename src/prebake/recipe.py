@@ -55,9 +55,9 @@ class Recipe(Options):
 
     @model_validator(mode="after")
     def _features_read_the_same(self) -> Self:
-        if other := next((feature for feature in self.features if feature.reads != self.media), None):
+        if other := next((feature for feature in self.features if feature.reads.media != self.media), None):
             raise ValueError(
-                f"{self.features[0].label} reads {self.media.name}, and {other.label} reads {other.reads.name}, "
+                f"{self.features[0].label} reads {self.media.name}, and {other.label} reads {other.reads.media.name}, "
                 "so no sample could have a whole row. Give each a recipe of its own."
             )
         if self.keep_media and not self.media.types:
@@ -66,7 +66,7 @@ class Recipe(Options):
 
     @property
     def media(self) -> Media:
-        return self.features[0].reads
+        return self.features[0].reads.media
 
     @model_validator(mode="after")
     def _hand_splits_down(self) -> Self:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from prebake.features import Column, Feature
-from prebake.features.base import Encoder, Spec
-from prebake.media.audio import decode_audio
+from prebake.features import Column, Encoder, Feature, Spec
 
 
 class Loudness(Feature):
+    columns = [Column("peaks", pa.list_(pa.float32()), "Peak of each tenth"), Column("length", pa.int32(), "Samples")]
+
     gain: float = 1.0
     journal: Path | None = None  # gains a line for each batch: the process id, then the clips' lengths
     pause: float = 0.0  # seconds that each batch takes
@@ -21,22 +21,15 @@ class Loudness(Feature):
     memory: int | None = None  # the most clips that fit in a batch
 
     def describe(self, model):
-        columns = [
-            Column("peaks", pa.list_(pa.float32()), "Peak of each tenth"),
-            Column("length", pa.int32(), "Samples"),
-        ]
-        return Spec(columns, settings={"gain": self.gain})
+        return Spec(self.columns, settings={"gain": self.gain})
 
-    def make_encoder(self, model, device):
-        return LoudnessEncoder(self, "cuda" if device == "cuda" else "cpu")
+    def load(self, model, device):
+        return LoudnessEncoder(self)
 
 
 class LoudnessEncoder(Encoder):
-    prepare = staticmethod(decode_audio)
-
-    def __init__(self, options, device):
-        self.options, self.device = options, device
-        self.batch_seconds, self.batches = options.batch_seconds or 0.0, 0
+    def __init__(self, options):
+        self.options, self.batches = options, 0
 
     def encode(self, batch):
         options = self.options

@@ -3,8 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from prebake.features import Column, Feature
-from prebake.features.base import Spec
+from prebake.features import Column, Feature, Spec
 
 LABELS = ["calm", "cross", "glad"]
 CODEBOOKS = 11  # so that layer_10 comes after layer_9, not before layer_2

@@ -10,8 +10,8 @@ import pytest
 import soundfile
 
 from prebake.errors import TerminalError
+from prebake.plan.manifest import build_manifest
 from prebake.recipe import parse_recipe
-from prebake.stages.planning.manifest import build_manifest
 from prebake.store.workspace import Workspace
 from support.project import noise
 

@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from prebake.features import Column, Feature
-from prebake.features.base import Encoder, Spec
-from prebake.media.audio import decode_audio
+from prebake.features import Column, Encoder, Feature, Spec
 
 CODEBOOKS = 4
 TOKENS_PER_SECOND = 12.5
@@ -30,7 +28,7 @@ class NoOp(Feature):
             columns = [Column(f"layer_{n + 1}", pa.list_(pa.int32()), "Noise") for n in range(CODEBOOKS)]
         return Spec(columns, self.settings)
 
-    def make_encoder(self, model, device):
+    def load(self, model, device):
         return NoOpEncoder(self)
 
 
@@ -42,9 +40,8 @@ class NoOpEncoder(Encoder):
         self.random = np.random.default_rng(0)
         shape = (4096, STATE_WIDTH) if options.states else (1 << 16,)
         self.pool = self.random.integers(0, 4032, shape).astype(np.float16 if options.states else np.int32)
-
-    def prepare(self, payload):
-        return Length(self.options.pretend_seconds) if self.options.pretend_seconds else decode_audio(payload)
+        if options.pretend_seconds:
+            self.decode = lambda _: Length(options.pretend_seconds)
 
     def encode(self, batch):
         starts = self.random.integers(len(self.pool) // 2, size=(len(batch), CODEBOOKS)).tolist()

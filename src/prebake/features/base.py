@@ -1,11 +1,11 @@
-"""What the stages get from a feature: a `Spec` to plan by, and an `Encoder` to compute with."""
+"""What a kind gives prebake: `Column`s, a `Spec` to plan by, and an `Encoder` to compute with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import metadata
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -15,9 +15,10 @@ from prebake.media.payload import Payload, Seconds
 from prebake.store.cache import Row
 
 if TYPE_CHECKING:
-    import torch
-
     from prebake.features.tuning.lanes import CoreLanes
+
+BatchFunction = Callable[[list[Any]], Sequence[Row | Reject]]
+Prepared = TypeVar("Prepared")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,14 @@ class Column:
     name: str
     type: pa.DataType
     meaning: str  # for the dataset's card
+    # For a cheap value that is never cached: from the source's `text` and the kind's other single values.
+    derive: Callable[[pa.Table], Any] | None = field(default=None, kw_only=True)
+    fills_text: bool = field(default=False, kw_only=True)  # it is the `text` of a row that has none
+
+    @property
+    def is_single(self) -> bool:
+        """One number or text, which `keep_if` can judge."""
+        return not pa.types.is_nested(self.type)
 
 
 @dataclass(frozen=True)
@@ -36,10 +45,12 @@ class Spec:
     facts: dict[str, Any] = field(default_factory=dict)  # for the card; they follow from the model
     family: str = "base"  # its worker image
     needs: tuple[str, ...] = ()  # the modules that it will import
+    identity: tuple[Any, ...] = ()  # for the fingerprint, and not for the card
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema({column.name: column.type for column in self.columns})
+        """Of what is computed and cached."""
+        return pa.schema({column.name: column.type for column in self.columns if not column.derive})
 
     @property
     def missing_modules(self) -> list[str]:
@@ -59,26 +70,21 @@ class Estimate(NamedTuple):
     held_bytes: int = 0  # the most that `prepare` gives, where the length says too little about that
 
 
-class Input(Protocol):
-    @property
-    def seconds(self) -> Seconds:
-        """How long the media plays. Batches are sorted and sized by it."""
+class Encoder(ABC, Generic[Prepared]):
+    """What `load` returns in place of a function, to do part of its work ahead or to choose its own batches."""
 
-
-InputT = TypeVar("InputT", bound=Input)
-
-
-class Encoder(ABC, Generic[InputT]):
-    device: "str | torch.device" = "cpu"
-    batch_seconds: Seconds = 0.0  # the most that a batch may hold, padding included; 0 for one sample at a time
+    device: Any = None  # where it computes, if not on the device that `load` was given
+    batch_seconds: Seconds | None = None  # the most that a batch may hold, padding included; None for the recipe's
+    decode: Callable[[Payload], Any] | None = None  # from the sample's file to a clip, in place of prebake's decoder
     lanes: "CoreLanes | None" = None  # if threads may each `encode` one sample
 
-    @abstractmethod
-    def prepare(self, payload: Payload) -> InputT:
-        """Decode one sample, or raise `Reject`. Runs in threads, ahead of the model."""
+    def prepare(self, clip: Any, /) -> Prepared:
+        """Runs in threads, ahead of the model, and may raise `Reject`. Batches are sized by the result's `seconds`."""
+        prepared: Prepared = clip
+        return prepared
 
     @abstractmethod
-    def encode(self, batch: Sequence[InputT]) -> Sequence[Row | Reject]:
+    def encode(self, batch: Sequence[Prepared]) -> Sequence[Row | Reject]:
         """Each sample's own result, whatever its batch-mates. `MemoryError` asks for a smaller batch."""
 
     def reconstruct(self, row: Row, seconds: Seconds) -> Audio | None:

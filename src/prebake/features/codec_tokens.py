@@ -1,5 +1,6 @@
 """`codec_tokens`: a neural codec's codes, one column for each codebook."""
 
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -10,15 +11,15 @@ from prebake.features.base import Column, Encoder, Spec
 from prebake.features.codecs.config import read_codec_config
 from prebake.features.compute import Compute, Precision
 from prebake.features.feature import Feature
-from prebake.features.models import transformers_files
+from prebake.features.models import files_at, transformers_files
 from prebake.features.resampling import with_resampler
 from prebake.media.resample import Resampler
-from prebake.store.run import ModelFiles
 
 NANO_CODEC = "nvidia/nemo-nano-codec-22khz-0.6kbps-12.5fps"
 
 
 class CodecTokens(Feature):
+    columns = [Column("encoded_len", pa.int32(), "Frames in the clip")]  # and one for each codebook
     model_folders = ("",)
 
     model: str = Field(default=NANO_CODEC, min_length=1)
@@ -39,8 +40,8 @@ class CodecTokens(Feature):
             f"Set `model:` to a codec such as kyutai/mimi or {NANO_CODEC}."
         )
 
-    def describe(self, model: ModelFiles | None) -> Spec:
-        config = read_codec_config(model)
+    def describe(self, model: Path | None) -> Spec:
+        config = read_codec_config(files_at(self, model))
         codebooks = self.codebooks or config.codebooks
         if codebooks > config.codebooks:
             raise TerminalError(
@@ -54,16 +55,16 @@ class CodecTokens(Feature):
         spec = Spec(
             family=config.family,
             needs=("torch", config.family),
-            columns=[*layers, Column("encoded_len", pa.int32(), "Frames in the clip")],
+            columns=[*layers, *self.columns],
             settings=self.settings | {"codebooks": codebooks},
             facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop}
             | ({"codebook_size": config.codebook_size} if config.codebook_size else {}),
         )
         return with_resampler(spec, self.resampler)
 
-    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+    def load(self, model: Path | None, device: str) -> Encoder[Any]:
         from prebake.features.codecs.encoder import TokenEncoder
 
         layers = self.describe(model).schema.names[:-1]
         compute = Compute(device, self.precision, self.batch_seconds)
-        return TokenEncoder(read_codec_config(model), layers, compute, self.resampler)
+        return TokenEncoder(read_codec_config(files_at(self, model)), layers, compute, self.resampler)

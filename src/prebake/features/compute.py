@@ -8,6 +8,6 @@ Precision = Literal["float32", "tf32", "bfloat16"]
 
 
 class Compute(NamedTuple):
-    device: str  # auto, cpu or cuda
+    device: str  # cpu or cuda
     precision: Precision
     batch_seconds: Seconds | None  # None for what suits the device

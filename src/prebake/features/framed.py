@@ -9,8 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
-from prebake.features.base import Column, Estimate, Input
+from prebake.features.base import Column, Estimate
 from prebake.features.feature import Feature, NotInFingerprint
+from prebake.features.inputs import FromMedia
 from prebake.media.clip import MAX_CLIP_BYTES, Clip, Framing, Pack, make_clip, raw_bytes
 from prebake.media.isolation import Isolated
 from prebake.media.kinds import VISUAL
@@ -51,7 +52,7 @@ class Pictures:
 class VisualFeature(Feature):
     """A kind that reads images and video, chosen and resized as the recipe says. Its clips are `Pictures`."""
 
-    reads = VISUAL
+    reads = FromMedia(VISUAL)
 
     resolution: str | None = None
     aspect_ratio: str | None = None
@@ -115,7 +116,7 @@ class VisualFeature(Feature):
         likely = min(1 + seconds * (self.fps or DEFAULT_FPS), most)
         return Estimate(likely * pixels / PIXELS_PER_COST, held_bytes=min(most * pixels * 3, MAX_CLIP_BYTES))
 
-    def make_decoder(self) -> Callable[[Payload], Input]:
+    def make_decoder(self) -> Callable[[Payload], Any]:
         decode_clip = ClipDecoder(self.framing, raw_bytes, self.decode_seconds)
 
         def decode(payload: Payload) -> Pictures:

@@ -7,31 +7,45 @@ from typing import Any
 
 from pydantic import ValidationInfo
 
-from prebake.features.feature import Feature
+from prebake.features.cutter import Cutter
+from prebake.features.feature import Feature, is_later_built_in
 from prebake.options import suggest
+
+FEATURES = "prebake.features"
+CUTTERS = "prebake.cutters"
 
 
 def parse_feature(entry: Any, info: ValidationInfo) -> Feature:
+    return _parse(entry, info, FEATURES, "a feature", Feature)
+
+
+def parse_cutter(entry: Any, info: ValidationInfo) -> Feature:
+    return _parse(entry, info, CUTTERS, "`cut`", Cutter)
+
+
+def _parse(entry: Any, info: ValidationInfo, group: str, noun: str, base: type[Feature]) -> Feature:
     if not isinstance(entry, dict) or "kind" not in entry:
-        raise ValueError(f"a feature needs a `kind:`, one of: {', '.join(sorted(_entry_points()))}.")
-    return _class_of(str(entry["kind"])).model_validate(entry, context=info.context)
+        raise ValueError(f"{noun} needs a `kind:`, one of: {', '.join(sorted(_entry_points(group)))}.")
+    return _class_of(str(entry["kind"]), group, base).model_validate(entry, context=info.context)
 
 
 @cache
-def _entry_points() -> dict[str, set[EntryPoint]]:
+def _entry_points(group: str) -> dict[str, set[EntryPoint]]:
     by_kind = defaultdict(set)
-    for point in entry_points(group="prebake.features"):
+    for point in entry_points(group=group):
         by_kind[point.name].add(point)
     return dict(by_kind)
 
 
-def _class_of(kind: str) -> type[Feature]:
-    if kind not in _entry_points():
+def _class_of(kind: str, group: str, base: type[Feature]) -> type[Feature]:
+    if not (points := _entry_points(group).get(kind)):
+        if kind in _entry_points(CUTTERS if group == FEATURES else FEATURES):
+            raise ValueError(f"{kind!r} belongs under `{'cut' if group == FEATURES else 'features'}:`. Move it.")
         raise ValueError(
-            f"unknown kind {kind!r}. {suggest(kind, _entry_points())} "
+            f"unknown kind {kind!r}. {suggest(kind, _entry_points(group))} "
             "A kind of your own must be installed here; PREBAKE_KINDS puts it in the images."
         )
-    point, *others = _entry_points()[kind]
+    point, *others = [each for each in points if not is_later_built_in(kind, each.module)] or points
     if others:  # they would share a cache
         owners = " and ".join(sorted(each.value for each in (point, *others)))
         raise ValueError(f"the kind {kind!r} is claimed by {owners}. Rename one, or uninstall it.")
@@ -41,6 +55,8 @@ def _class_of(kind: str) -> type[Feature]:
         raise ValueError(f"cannot load {point.value}: {error}. Import libraries in `compute` or `load`.") from None
     except Exception as error:  # noqa: BLE001 - another package's code
         raise ValueError(f"cannot load {point.value}: {type(error).__name__}: {error}") from None
-    if not (isinstance(found, type) and issubclass(found, Feature)):
-        raise ValueError(f"{point.value} is not a subclass of prebake.features.Feature. Correct the entry point.")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ValueError(
+            f"{point.value} is not a subclass of prebake.features.{base.__name__}. Correct the entry point."
+        )
     return found

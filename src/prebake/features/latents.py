@@ -1,6 +1,7 @@
 """`latents`: a VAE's encoding of an image or a clip, normalised as its diffusion model expects."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -9,9 +10,9 @@ from pydantic import Field
 from prebake.errors import TerminalError
 from prebake.features.base import Column, Encoder, Spec
 from prebake.features.framed import FACT_COLUMNS, ClipDecoder, VisualFeature
+from prebake.features.models import files_at
 from prebake.features.vaes.config import VAE_FOLDERS, WAN_2_1, VaeConfig, read_vae_config, vae_files
 from prebake.media.clip import raw_bytes
-from prebake.store.run import ModelFiles
 
 _INPUT = pa.struct({column.name: column.type for column in FACT_COLUMNS})
 
@@ -25,8 +26,8 @@ class Latents(VisualFeature):
     def model_files(self, names: list[str]) -> list[str]:
         return vae_files(self.model, names)
 
-    def describe(self, model: ModelFiles | None) -> Spec:
-        config = read_vae_config(model)
+    def describe(self, model: Path | None) -> Spec:
+        config = read_vae_config(files_at(self, model))
         self._check_fits(config)
         columns = [
             Column("latents", pa.list_(pa.float16()), f"Flat, to be reshaped. Normalised: {config.normalisation}"),
@@ -36,10 +37,10 @@ class Latents(VisualFeature):
         settings = self.settings | {"precision": "float32"}
         return Spec(columns, settings, config.facts, family="vision", needs=("torch", "diffusers"))
 
-    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+    def load(self, model: Path | None, device: str) -> Encoder[Any]:
         from prebake.features.vaes.encoder import LatentEncoder, Vae
 
-        config = read_vae_config(model)
+        config = read_vae_config(files_at(self, model))
         framing = replace(self.framing, frame_step=config.time_factor, pixel_step=config.space_factor)
         decode = ClipDecoder(framing, raw_bytes, self.decode_seconds)
         return LatentEncoder(Vae(config, device, self.tile), decode, self.batch_seconds)

@@ -36,6 +36,18 @@ def find_model(feature: Feature, workspace: Workspace, pinned: str | None) -> Mo
     return None
 
 
+def model_path(feature: Feature, model: ModelFiles | None) -> Path | None:
+    """What `describe` and `load` are given."""
+    return feature.local_model or (model.folder if model else None)
+
+
+def files_at(feature: Feature, model: Path | None) -> ModelFiles:
+    """For a kind that always has a model: its `model_files` there."""
+    assert model is not None
+    found = _local(feature, model)
+    return found if feature.local_model else found.model_copy(update={"name": feature.model})
+
+
 def transformers_files(names: list[str]) -> list[str]:
     """A transformers model's config and weights; empty if it lacks either."""
     for pattern in (r"model(-\d+-of-\d+)?\.safetensors", r"pytorch_model(-\d+-of-\d+)?\.bin"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from prebake.errors import Reject, TerminalError
 from prebake.features.base import Column, Encoder, Estimate, Spec
 from prebake.features.feature import Feature, NotInFingerprint
 from prebake.features.framed import PIXELS_PER_COST
+from prebake.features.inputs import FromMedia
+from prebake.features.models import files_at
 from prebake.features.vaes.config import VAE_FOLDERS, VaeConfig, read_vae_config, vae_files
 from prebake.media.clip import MAX_CLIP_BYTES
 from prebake.media.image import decode_image
@@ -24,7 +27,6 @@ from prebake.media.timeline import DEFAULT_FPS
 from prebake.media.views.view import Latents, View, Viewing, make_view
 from prebake.store.cache import Row
 from prebake.store.media_columns import IMAGES, images_cell
-from prebake.store.run import ModelFiles
 
 if TYPE_CHECKING:
     from prebake.features.vaes.encoder import Vae
@@ -64,7 +66,8 @@ COLUMNS = [
 
 
 class Multiview(Feature):
-    reads = SCENES
+    reads = FromMedia(SCENES)
+    columns = COLUMNS
     model_folders = VAE_FOLDERS
 
     height: int = Field(default=704, ge=1, le=8192)
@@ -83,24 +86,24 @@ class Multiview(Feature):
         likely = min(1 + seconds * DEFAULT_FPS, most) if seconds else most
         return Estimate(likely * pixels / PIXELS_PER_COST, held_bytes=min(most * pixels * 3, MAX_CLIP_BYTES))
 
-    def describe(self, model: ModelFiles | None) -> Spec:
+    def describe(self, model: Path | None) -> Spec:
         settings = self.settings
         del settings["normalised_latents" if model else "tile"]  # it has no effect
         if model is None:
             return Spec(COLUMNS, settings)
-        config = read_vae_config(model)
+        config = read_vae_config(files_at(self, model))
         self._check_fits(config)
         facts = config.facts | {"latents_scale": config.scale}
         return Spec(COLUMNS, settings | {"precision": "float32"}, facts, family="vision", needs=("torch", "diffusers"))
 
-    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+    def load(self, model: Path | None, device: str) -> Encoder[Any]:
         viewing = Viewing(Size(self.width, self.height), self.max_frames, world_to_camera=self.world_to_camera)
         isolated = Isolated(self.decode_seconds)
         if model is None:
             return _ViewEncoder(viewing, isolated, self.normalised_latents)
         from prebake.features.vaes.encoder import Vae
 
-        config = read_vae_config(model)
+        config = read_vae_config(files_at(self, model))
         most = self.max_frames or config.most_frames
         viewing = replace(viewing, max_frames=most, frame_step=config.time_factor, saved_latents=False)
         return _ViewEncoder(viewing, isolated, normalised=True, vae=Vae(config, device, self.tile))
@@ -125,9 +128,10 @@ class _ViewEncoder(Encoder[_Decoded]):
     def __init__(self, viewing: Viewing, isolated: Isolated, normalised: bool, vae: "Vae | None" = None) -> None:
         self.viewing, self.isolated, self.normalised, self.vae = viewing, isolated, normalised, vae
         self.device = vae.device if vae else "cpu"
+        self.decode, self.batch_seconds = self._decode, 0.0
         self.warned: set[str] = set()
 
-    def prepare(self, payload: Payload) -> _Decoded:
+    def _decode(self, payload: Payload) -> _Decoded:
         view = self.isolated.call(make_view, payload, self.viewing)
         if "latent" in payload.companions and not (self.vae or view.latents.shape):
             self._warn_once(

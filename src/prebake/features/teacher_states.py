@@ -1,5 +1,6 @@
 """`teacher_states`: a frozen speech model's states for each frame, and what its classifier makes of them."""
 
+from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
@@ -9,17 +10,18 @@ from prebake.errors import TerminalError
 from prebake.features.base import Column, Encoder, Spec
 from prebake.features.compute import Compute, Precision
 from prebake.features.feature import Feature
+from prebake.features.models import files_at
 from prebake.features.resampling import with_resampler
 from prebake.features.teachers.config import TeacherConfig, read_teacher_config, teacher_files
 from prebake.media.audio import MAX_SECONDS
 from prebake.media.payload import Seconds
 from prebake.media.resample import Resampler
-from prebake.store.run import ModelFiles
 
 EMOTION2VEC = "emotion2vec/emotion2vec_plus_base"
 
 
 class TeacherStates(Feature):
+    columns = [Column("cut_seconds", pa.float32(), "Seconds cut from the clip's end; 0 if it is whole")]
     model_folders = ("",)
 
     model: str = Field(default=EMOTION2VEC, min_length=1)
@@ -45,8 +47,8 @@ class TeacherStates(Feature):
             f"Set `model:` to a whole folder, or to a teacher such as {EMOTION2VEC} or facebook/wav2vec2-base-960h."
         )
 
-    def describe(self, model: ModelFiles | None) -> Spec:
-        config = read_teacher_config(model)
+    def describe(self, model: Path | None) -> Spec:
+        config = read_teacher_config(files_at(self, model))
         if not config.frames(round(self.max_seconds * config.sample_rate)):
             raise TerminalError(f"`max_seconds: {self.max_seconds:g}` leaves {self.model} no frame. Raise it.")
         layer, labels = self._layer_of(config), list(config.labels.values())
@@ -60,7 +62,7 @@ class TeacherStates(Feature):
             columns=[
                 Column("states", _frames_of(config.width), f"Each frame's state after layer {layer} of {config.depth}"),
                 *(head if labels else []),
-                Column("cut_seconds", pa.float32(), "Seconds cut from the clip's end; 0 if it is whole"),
+                *self.columns,
             ],
             settings=self.settings | {"layer": layer},
             facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop}
@@ -68,10 +70,10 @@ class TeacherStates(Feature):
         )
         return with_resampler(spec, self.resampler)
 
-    def make_encoder(self, model: ModelFiles | None, device: str) -> Encoder[Any]:
+    def load(self, model: Path | None, device: str) -> Encoder[Any]:
         from prebake.features.teachers.encoder import StateEncoder
 
-        config = read_teacher_config(model)
+        config = read_teacher_config(files_at(self, model))
         return StateEncoder(
             config,
             Compute(device, self.precision, self.batch_seconds),

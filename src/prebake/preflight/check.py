@@ -11,7 +11,10 @@ from rich.filesize import decimal
 from prebake.console import count
 from prebake.errors import Reject
 from prebake.features.base import Spec
+from prebake.features.models import model_path
 from prebake.hub import has_token, look_up_account
+from prebake.plan.manifest import Manifest, build_manifest
+from prebake.plan.pins import pin_feature, remembered_pins
 from prebake.preflight.findings import Findings
 from prebake.preflight.forecast import Forecast, forecast
 from prebake.preflight.survey import (
@@ -27,10 +30,8 @@ from prebake.preflight.survey import (
 from prebake.recipe import Recipe, load_recipe
 from prebake.sources import Source, stocked
 from prebake.sources.hub.stock import HubStock
+from prebake.stages.columns import check_columns
 from prebake.stages.guards import check_owner, check_shrink
-from prebake.stages.planning.columns import check_columns
-from prebake.stages.planning.manifest import Manifest, build_manifest
-from prebake.stages.planning.pins import pin_feature, remembered_pins
 from prebake.stages.waves import at_hand
 from prebake.stages.worker import WORKER_PYTHON
 from prebake.store.release import Release, SourceRecord
@@ -106,7 +107,7 @@ class _Check:
         for feature in self.recipe.features:
             with self.trying():
                 planned = pin_feature(feature, self.workspace, pins)
-                spec, record = feature.describe(planned.model), planned.record
+                spec, record = feature.describe(model_path(feature, planned.model)), planned.record
                 features.append((planned, spec))
                 section = f"Feature {feature.label}"
                 if record.model:

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from prebake.features.base import Spec
 from prebake.media.kinds import AUDIO, Media
+from prebake.plan.shards import uncached
 from prebake.preflight.survey import total_seconds
-from prebake.stages.planning.shards import uncached
 from prebake.store.cache import Cache
 
 

@@ -10,10 +10,10 @@ from prebake.errors import TerminalError
 from prebake.features.codec_tokens import NANO_CODEC
 from prebake.hub import dataset_id
 from prebake.media.kinds import AUDIO, SCENES, VISUAL, Media
+from prebake.plan.manifest import build_manifest
 from prebake.preflight.survey import probe
 from prebake.recipe import parse_recipe
 from prebake.sources import Source
-from prebake.stages.planning.manifest import build_manifest
 from prebake.store import atomic
 from prebake.store.workspace import Workspace, workspace_for
 

@@ -21,9 +21,9 @@ from prebake.media.payload import Payload
 from prebake.media.sizes import Size
 from prebake.media.video import Selection
 from prebake.media.views.view import Viewing, make_view
+from prebake.plan.manifest import Manifest
 from prebake.sources.location import Location, PayloadReader
 from prebake.stages.assembly.kept_media import clip_of
-from prebake.stages.planning.manifest import Manifest
 from prebake.store.release import SourceRecord
 
 FIRST_ROWS = 3

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from prebake.console import log
 from prebake.errors import Reject, TransientError
-from prebake.features.base import Encoder, Input
+from prebake.features.loaded import LoadedFeature, Ready
 from prebake.media.payload import Seconds
 from prebake.store.cache import Row
 from prebake.store.formats import cut_by_size
@@ -83,7 +83,7 @@ def in_background(results: Iterator[Result]) -> Iterator[Result]:
 class Batcher:
     """Encodes under a budget of padded seconds, which it lowers for good when memory runs out."""
 
-    def __init__(self, encoder: Encoder[Any]) -> None:
+    def __init__(self, encoder: LoadedFeature) -> None:
         self.encoder, self.device = encoder, str(encoder.device)
         self.budget, self._lanes = encoder.batch_seconds, encoder.lanes
 
@@ -91,7 +91,7 @@ class Batcher:
     def seconds_at_once(self) -> Seconds:
         return self._lanes.count * LANE_SECONDS if self._lanes else self.budget
 
-    def encode(self, inputs: Sequence[tuple[str, Input]]) -> Iterator[list[tuple[int, Row | Reject]]]:
+    def encode(self, inputs: Sequence[tuple[str, Ready]]) -> Iterator[list[tuple[int, Row | Reject]]]:
         """Take (name, input) pairs; yield each batch's results, with their positions in `inputs`."""
         # Longest first, so that a budget that is too high shows at once.
         waiting = sorted(range(len(inputs)), key=lambda position: -inputs[position][1].seconds)
@@ -110,14 +110,14 @@ class Batcher:
             del waiting[: len(batch)]
             yield results
 
-    def _encode(self, inputs: Sequence[tuple[str, Input]], batch: list[int]) -> list[tuple[int, Row | Reject]]:
+    def _encode(self, inputs: Sequence[tuple[str, Ready]], batch: list[int]) -> list[tuple[int, Row | Reject]]:
         try:
             return list(zip(batch, self.encoder.encode([inputs[position][1] for position in batch]), strict=True))
         except Exception as error:
             error.add_note(f"While encoding {', '.join(inputs[position][0] for position in batch[:20])}")
             raise
 
-    def _encode_alone(self, inputs: Sequence[tuple[str, Input]], position: int) -> list[tuple[int, Row | Reject]]:
+    def _encode_alone(self, inputs: Sequence[tuple[str, Ready]], position: int) -> list[tuple[int, Row | Reject]]:
         try:
             return self._encode(inputs, [position])
         except MemoryError:

@@ -8,16 +8,16 @@ import pyarrow as pa
 
 from prebake.console import count, duration, log
 from prebake.errors import TerminalError
+from prebake.plan.manifest import build_manifest
+from prebake.plan.pins import pin_feature, remembered_pins
+from prebake.plan.shards import plan_shards
 from prebake.recipe import Recipe, load_recipe
 from prebake.sources import stocked
 from prebake.sources.hub.source import HubSource
 from prebake.sources.hub.stock import HubStock
+from prebake.stages.columns import check_columns
 from prebake.stages.frozen import freeze_recipe
 from prebake.stages.guards import check_owner
-from prebake.stages.planning.columns import check_columns
-from prebake.stages.planning.manifest import build_manifest
-from prebake.stages.planning.pins import pin_feature, remembered_pins
-from prebake.stages.planning.shards import plan_shards
 from prebake.stages.waves import dropped_if_refused, earlier_rejects, fetch_wave
 from prebake.store.formats import write_table
 from prebake.store.release import Release

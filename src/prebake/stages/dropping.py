@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from prebake.console import log
 from prebake.errors import TerminalError
+from prebake.plan.shards import uncached
 from prebake.sources.hub.claims import claimed_hashes
 from prebake.sources.hub.stock import in_units
 from prebake.sources.location import Location
-from prebake.stages.planning.shards import uncached
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 

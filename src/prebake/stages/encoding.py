@@ -5,8 +5,8 @@ from typing import NamedTuple
 from prebake.console import log, progress
 from prebake.errors import PassingReject, Reject
 from prebake.features import Feature
-from prebake.features.base import Input
-from prebake.media.kinds import AUDIO
+from prebake.features.loaded import Ready
+from prebake.media.kinds import AUDIO, Media
 from prebake.media.payload import Payload
 from prebake.sources.location import Location, PayloadReader
 from prebake.stages.batches import Batcher, decode_ahead, in_background
@@ -24,21 +24,27 @@ class Task(NamedTuple):
 
 
 def encode_tasks(
-    title: str, feature: Feature, tasks: list[Task], batcher: Batcher, writer: SegmentWriter, watch: Stopwatch
+    title: str,
+    feature: Feature,
+    media: Media,
+    tasks: list[Task],
+    batcher: Batcher,
+    writer: SegmentWriter,
+    watch: Stopwatch,
 ) -> tuple[int, dict[Digest, Reject]]:
     """How many samples were encoded, and the rejects that stay out of the cache."""
-    reader = PayloadReader(feature.reads)
+    reader = PayloadReader(media)
     passing: dict[Digest, Reject] = {}
     computed = 0
 
-    def decode(task: Task) -> Input | Reject:
+    def decode(task: Task) -> Ready | Reject:
         try:
             payload = _read(reader, task)
         except Reject as reject:
             passing[task.digest] = reject
             return reject
         try:
-            prepared: Input = batcher.encoder.prepare(payload)
+            prepared: Ready = batcher.encoder.prepare(payload)
         except Reject as reject:
             plain = Reject(reject.reason, reject.detail)  # without its traceback, which holds the media
             if isinstance(reject, PassingReject):
@@ -52,9 +58,9 @@ def encode_tasks(
             writer.add_reject(task.digest, reject)
 
     def work(task: Task) -> float:
-        return task.seconds if feature.reads is AUDIO else 1
+        return task.seconds if media is AUDIO else 1
 
-    def encode(window: list[tuple[Task, Input | Reject]]) -> None:
+    def encode(window: list[tuple[Task, Ready | Reject]]) -> None:
         nonlocal computed
         inputs = [(task, decoded) for task, decoded in window if not isinstance(decoded, Reject)]
         for task, decoded in window:
@@ -68,6 +74,8 @@ def encode_tasks(
             for position, result in results:
                 task, decoded = inputs[position]
                 if isinstance(result, Reject):
+                    if isinstance(result, PassingReject):
+                        passing[task.digest] = result
                     refuse(task, result)
                 else:
                     writer.add(task.digest, decoded.seconds, result)
@@ -77,7 +85,7 @@ def encode_tasks(
 
     estimates = [feature.estimate(task.seconds) for task in tasks]
     costs, held_bytes = [each.cost for each in estimates], [each.held_bytes for each in estimates]
-    with progress(title, sum(map(work, tasks)), "s of media" if feature.reads is AUDIO else "samples") as advance:
+    with progress(title, sum(map(work, tasks)), "s of media" if media is AUDIO else "samples") as advance:
         for window in decode_ahead(tasks, costs, decode, batcher.seconds_at_once, held_bytes):
             encode(window)
     return computed, passing

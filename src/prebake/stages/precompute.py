@@ -8,6 +8,8 @@ from prebake.console import count, log
 from prebake.errors import TerminalError, TransientError
 from prebake.features import Feature
 from prebake.features.base import Spec
+from prebake.features.loaded import LoadedFeature
+from prebake.features.models import model_path
 from prebake.media.kinds import AUDIO
 from prebake.recipe import Recipe
 from prebake.stages.batches import Batcher
@@ -44,7 +46,7 @@ def check_installed(run_folder: Path) -> None:
     run, recipe = open_run(run_folder)
     for position in {shard.feature for shard in run.plan.shards}:
         feature = recipe.features[position]
-        require_modules(feature, feature.describe(run.plan.features[position].model))
+        require_modules(feature, feature.describe(model_path(feature, run.plan.features[position].model)))
 
 
 def require_modules(feature: Feature, spec: Spec) -> None:
@@ -72,7 +74,7 @@ def _check_mounted(recipe: Recipe) -> None:
 def _confirm(feature: Feature, planned: PlannedFeature) -> Spec:
     """Check that this worker would compute what the plan means by the feature's fingerprint."""
     model = planned.model
-    spec = feature.describe(model)
+    spec = feature.describe(model_path(feature, model))
     require_modules(feature, spec)
     digests = {name: digest_of_file(model.folder / name) for name in model.files} if model else {}
     if feature.fingerprint(spec, digests) != planned.record.fingerprint:
@@ -87,7 +89,7 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
     feature, planned = recipe.features[position], run.plan.features[position]
     cache = Workspace.of(run).cache(planned.record.fingerprint)
     started = time.monotonic()
-    encoder = feature.make_encoder(planned.model, recipe.device)
+    encoder = LoadedFeature(feature, planned.model, recipe.device)
     start_up = time.monotonic() - started
     batcher = Batcher(encoder)
     computed = 0
@@ -98,10 +100,10 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
         if done := shard.samples - len(work):
             log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
         writer = SegmentWriter(cache, spec.schema, stamp, recipe.checkpoint_seconds)
-        watch = Stopwatch(pads=feature.reads is AUDIO)
+        watch = Stopwatch(pads=recipe.media is AUDIO)
         try:
             tasks = [Task(**row) for row in work.to_pylist()]
-            encoded, rejects = encode_tasks(title, feature, tasks, batcher, writer, watch)
+            encoded, rejects = encode_tasks(title, feature, recipe.media, tasks, batcher, writer, watch)
         finally:
             writer.commit()  # what was computed before a failure or a Ctrl-C is still good
         if rejects:
@@ -110,6 +112,6 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
         log.info("%s: %s", title, describe(timing))
         result = ShardResult(computed=encoded, rejects=rejects, timing=timing, found=found)
         result.write(run.shard_result_file(shard.number))
-        render_previews(run, recipe, shard, encoder)
+        render_previews(run, recipe, shard, encoder.encoder)
         computed += encoded
     return computed

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from prebake.console import log
-from prebake.stages.planning.shards import without
+from prebake.plan.shards import without
 from prebake.store.cache import Cache, Kind
 from prebake.store.run import Run, Shard, ShardResult
 from prebake.store.workspace import Workspace

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from prebake.console import count, log
 from prebake.errors import Reject, TerminalError, TransientError
+from prebake.plan.shards import uncached
 from prebake.sources.hub.stock import HubStock, in_units
 from prebake.sources.location import Location
 from prebake.stages.dropping import drop_copies, drop_wave
-from prebake.stages.planning.shards import uncached
 from prebake.store import atomic
 from prebake.store.digests import Digest
 from prebake.store.run import PlannedFeature, Run, ShardResult

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.errors import TerminalError
+from prebake.plan.manifest import build_manifest
 from prebake.recipe import Recipe
 from prebake.sources import Source, stocked
 from prebake.sources.hub.stock import HubStock
 from prebake.sources.location import Location
-from prebake.stages.planning.manifest import build_manifest
 from prebake.store.digests import Digest
 from prebake.store.formats import open_table
 from prebake.store.release import Release, read_release

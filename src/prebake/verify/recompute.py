@@ -3,18 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from prebake.console import progress
 from prebake.errors import PassingReject, Reject, TerminalError
 from prebake.features import Feature
-from prebake.features.base import Encoder
+from prebake.features.loaded import LoadedFeature
+from prebake.features.models import model_path
 from prebake.features.tuning import TUNING
 from prebake.media.kinds import AUDIO
 from prebake.media.payload import Payload
+from prebake.plan.pins import pin_feature
 from prebake.recipe import Recipe
 from prebake.sources.location import PayloadReader
-from prebake.stages.planning.pins import pin_feature
 from prebake.stages.precompute import require_modules
 from prebake.store.cache import Row
 from prebake.store.cells import cell_of
@@ -47,15 +47,15 @@ def match_feature(
         raise TerminalError(
             f"The recipe's {record.name} is not the one that built release {release.id}: {cause}. {advice}"
         )
-    require_modules(feature, feature.describe(planned.model))
+    require_modules(feature, feature.describe(model_path(feature, planned.model)))
     return feature, planned
 
 
 def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str) -> Agreement:
     """A sample that turns out to have changed goes to `draw.left_out`."""
-    agreement, schema = Agreement(feature.label), feature.describe(planned.model).schema
+    agreement, schema = Agreement(feature.label), feature.describe(model_path(feature, planned.model)).schema
     with _tuning_off():
-        encoder = feature.make_encoder(planned.model, device)
+        encoder = LoadedFeature(feature, planned.model, device)
         for sample, payload in read_media(f"Recomputing {feature.label}", feature, draw):
             result = _encode(feature, encoder, payload)
             if isinstance(result, PassingReject):
@@ -77,11 +77,15 @@ def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str
     return agreement
 
 
-def _encode(feature: Feature, encoder: Encoder[Any], payload: Payload) -> Row | Reject:
+def _encode(feature: Feature, encoder: LoadedFeature, payload: Payload) -> Row | Reject:
     too_long = PassingReject("too_long", "it is too long for the plain path, which holds a whole clip in memory")
     try:
         prepared = encoder.prepare(payload)
-        return too_long if feature.reads is AUDIO and prepared.seconds > MAX_SECONDS else encoder.encode([prepared])[0]
+        return (
+            too_long
+            if feature.reads.media is AUDIO and prepared.seconds > MAX_SECONDS
+            else encoder.encode([prepared])[0]
+        )
     except Reject as reject:
         return reject
     except MemoryError:
@@ -89,7 +93,7 @@ def _encode(feature: Feature, encoder: Encoder[Any], payload: Payload) -> Row | 
 
 
 def read_media(title: str, feature: Feature, draw: Draw) -> Iterator[tuple[Drawn, Payload]]:
-    reader = PayloadReader(feature.reads)
+    reader = PayloadReader(feature.reads.media)
     samples = [sample for sample in draw.samples if sample.id not in draw.left_out]
     with progress(title, len(samples), "rows") as advance:
         for sample in samples:

@@ -14,12 +14,12 @@ from prebake.features.base import Encoder
 from prebake.features.codecs.config import CodecConfig
 from prebake.features.codecs.decoder import decode_tokens
 from prebake.features.compute import Compute
-from prebake.features.device import choose_device, computing_in, inference, stack_on, warn_if_unsuited
+from prebake.features.device import computing_in, inference, stack_on, warn_if_unsuited
 from prebake.features.tuning import tuning_is_off
 from prebake.features.tuning.choice import Tunable, tune
 from prebake.features.tuning.patches import Outputs, is_same, probe_clip
-from prebake.media.audio import Audio, Samples, decode_audio
-from prebake.media.payload import Payload, Seconds
+from prebake.media.audio import Audio, Samples
+from prebake.media.payload import Seconds
 from prebake.media.resample import Resampler, resample
 from prebake.store.cache import Row
 
@@ -54,7 +54,7 @@ class TokenEncoder(Encoder[Clip]):
 
     def __init__(self, config: CodecConfig, layers: list[str], compute: Compute, resampler: Resampler) -> None:
         self._config, self._layers, self._resampler = config, layers, resampler
-        self.device, self._precision = choose_device(compute.device), compute.precision
+        self.device, self._precision = torch.device(compute.device), compute.precision
         warn_if_unsuited(self.device, self._precision)
         self._codec = _load_codec(config, len(layers), self.device)
         if self._codec.codebooks != config.codebooks:
@@ -65,8 +65,7 @@ class TokenEncoder(Encoder[Clip]):
         self._tile_frames = round(TILE_SECONDS * config.sample_rate / config.hop)
         self.batch_seconds, self.lanes = tune(self._codec, self._probe, config.sample_rate, self.device, compute)
 
-    def prepare(self, payload: Payload) -> Clip:
-        audio = decode_audio(payload)
+    def prepare(self, audio: Audio) -> Clip:
         samples = resample(audio, self._config.sample_rate, self._resampler)
         if len(samples) < self._config.hop:
             frame = self._config.hop / self._config.sample_rate

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from prebake.errors import Reject
 from prebake.features.base import Encoder
 from prebake.features.compute import Compute
-from prebake.features.device import choose_device, computing_in, inference, stack_on, warn_if_unsuited
+from prebake.features.device import computing_in, inference, stack_on, warn_if_unsuited
 from prebake.features.teachers.config import TeacherConfig
 from prebake.features.tuning.choice import Tunable, tune
 from prebake.features.tuning.patches import Outputs
-from prebake.media.audio import Audio, Samples, decode_audio
+from prebake.media.audio import Audio, Samples
 from prebake.media.envelope import envelope, normalise_peak
-from prebake.media.payload import Payload, Seconds
+from prebake.media.payload import Seconds
 from prebake.media.resample import Resampler, resample
 from prebake.store.cache import Row
 
@@ -52,13 +52,13 @@ class StateEncoder(Encoder[Clip]):
     ) -> None:
         self._config, self._resampler = config, resampler
         self._min_seconds, self._max_seconds = min_seconds, max_seconds
-        self.device, self._precision = choose_device(compute.device), compute.precision
+        self.device, self._precision = torch.device(compute.device), compute.precision
         warn_if_unsuited(self.device, self._precision)
         self._teacher = _load_teacher(config, layer, self.device)
         self.batch_seconds, self.lanes = tune(self._teacher, self._probe, config.sample_rate, self.device, compute)
 
-    def prepare(self, payload: Payload) -> Clip:
-        audio, rate = decode_audio(payload), self._config.sample_rate
+    def prepare(self, audio: Audio) -> Clip:
+        rate = self._config.sample_rate
         if audio.seconds < self._min_seconds:
             raise Reject("too_short", f"{audio.seconds:.4f} s is less than `min_seconds: {self._min_seconds:g}`")
         start = Audio(audio.samples[: round((self._max_seconds + RESAMPLER_REACH) * audio.rate)], audio.rate)

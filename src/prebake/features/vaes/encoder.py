@@ -12,13 +12,13 @@ from safetensors import SafetensorError
 
 from prebake.errors import Reject
 from prebake.features.base import Encoder
-from prebake.features.device import choose_device, inference
+from prebake.features.device import inference
 from prebake.features.framed import ClipDecoder
 from prebake.features.loading import check_fit, reading_weights
 from prebake.features.vaes.config import COSMOS, IMAGE, VaeConfig
 from prebake.features.vaes.tiles import encode_in_tiles
 from prebake.media.clip import Clip
-from prebake.media.payload import Payload, Seconds
+from prebake.media.payload import Seconds
 from prebake.store.cache import Row
 
 GPU_BATCH_SECONDS = 1.0  # 25 images, or a few short clips
@@ -28,7 +28,7 @@ IMAGES_AT_ONCE = {"cuda": 25, "cpu": 1}  # of a video, through a VAE that knows 
 class Vae:
     def __init__(self, config: VaeConfig, device: str, tile: bool) -> None:
         self._config, self._tile = config, tile
-        self.device = choose_device(device)
+        self.device = torch.device(device)
         self._vae = _load(config).to(self.device)
         if tile:
             self._vae.enable_tiling()
@@ -71,12 +71,9 @@ class Vae:
 
 class LatentEncoder(Encoder[Clip]):
     def __init__(self, vae: Vae, decode: ClipDecoder, batch_seconds: Seconds | None) -> None:
-        self._vae, self._decode, self.device = vae, decode, vae.device
+        self._vae, self.decode, self.device = vae, decode, vae.device
         usual = GPU_BATCH_SECONDS if vae.device.type == "cuda" else 0.0
         self.batch_seconds = usual if batch_seconds is None else batch_seconds
-
-    def prepare(self, payload: Payload) -> Clip:
-        return self._decode(payload)
 
     def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
         """Only equal shapes go through the model together: padding would reach every latent."""

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.features import Feature
+from prebake.plan.shard_size import shards_worth
 from prebake.sources.location import Location
-from prebake.stages.planning.shard_size import shards_worth
 from prebake.store.cache import Cache
 from prebake.store.digests import Digest
 from prebake.store.formats import write_table

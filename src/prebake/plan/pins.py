@@ -2,7 +2,7 @@
 
 from prebake.errors import Reject, TerminalError
 from prebake.features import Feature
-from prebake.features.models import find_model
+from prebake.features.models import find_model, model_path
 from prebake.recipe import Recipe
 from prebake.store.digests import Digest, inspect_files
 from prebake.store.release import FeatureRecord, Release
@@ -28,7 +28,7 @@ def pin_feature(feature: Feature, workspace: Workspace, pins: dict[str, str]) ->
     model = find_model(feature, workspace, pins.get(pin, feature.revision))
     if model and model.revision:
         pins[pin] = model.revision
-    spec = feature.describe(model)
+    spec = feature.describe(model_path(feature, model))
     record = FeatureRecord(
         name=feature.label,
         kind=feature.kind,

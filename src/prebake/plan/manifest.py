@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from prebake.console import count, log
 from prebake.errors import Reject
 from prebake.media.kinds import AUDIO, Media
+from prebake.plan.manifest_memory import Manifest as Manifest
+from prebake.plan.manifest_memory import ManifestMemory, overhearing
+from prebake.plan.metadata import merge_metadata
 from prebake.sources import Source
 from prebake.sources.base import Listing, Sample
-from prebake.stages.planning.manifest_memory import Manifest as Manifest
-from prebake.stages.planning.manifest_memory import ManifestMemory, overhearing
-from prebake.stages.planning.metadata import merge_metadata
 from prebake.store.digests import digest_of_values
 from prebake.store.release import SourceRecord
 from prebake.store.workspace import Workspace

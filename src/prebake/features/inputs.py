@@ -1,0 +1,34 @@
+"""What a feature reads of a sample: its media, its text, or an earlier feature's columns."""
+
+from dataclasses import dataclass, field
+
+from prebake.media.kinds import AUDIO, Media
+
+
+@dataclass(frozen=True)
+class FromMedia:
+    media: Media
+    untouched: bool = True  # by the recipe's `audio:`
+
+
+@dataclass(frozen=True)
+class FromAudio(FromMedia):
+    """A clip is an `Audio`."""
+
+    media: Media = field(default=AUDIO, init=False)
+    untouched: bool = False
+
+
+@dataclass(frozen=True)
+class FromText:
+    """A clip is the row's `text`, or "" if it has none."""
+
+
+@dataclass(frozen=True)
+class FromFeature:
+    """A clip is a dict of what an earlier feature computed for the sample."""
+
+    name: str  # its prefix and kind
+
+
+Reads = FromMedia | FromText | FromFeature

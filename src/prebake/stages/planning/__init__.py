@@ -1,1 +1,0 @@
-"""Download's steps: the manifest of samples, the models' pins, and the shards."""

@@ -27,7 +27,7 @@ class Length(Feature):
 @pytest.fixture
 def use(project, monkeypatch):
     """Make a class the kind `mine`, and the recipe's one feature."""
-    monkeypatch.setattr(kinds, "_entry_points", lambda: {"mine": {EntryPoint("mine", "my_kind:Kind", "")}})
+    monkeypatch.setattr(kinds, "_entry_points", lambda _: {"mine": {EntryPoint("mine", "my_kind:Kind", "")}})
     project.add_clips(3)
 
     def use(kind, **options):
@@ -49,7 +49,8 @@ def giving(value, kind=None):
 
 def test_the_public_names_stay():
     names = "Audio Column Feature NotInFingerprint Pictures Reject TerminalError VisualFeature"
-    assert features.__all__ == names.split()
+    added = "Cutter Encoder FromAudio FromFeature FromText Recording Spec"
+    assert features.__all__ == sorted(f"{names} {added}".split())
 
 
 def test_every_option_is_in_the_fingerprint_unless_it_is_marked(use):
@@ -183,7 +184,7 @@ def test_a_kind_that_cannot_be_loaded_says_why(use, monkeypatch):
     assert "features[0]: cannot load my_kind:Kind: AttributeError" in project.refusal()
     monkeypatch.setitem(sys.modules, "my_kind", None)
     assert "Import libraries in `compute` or `load`" in project.refusal()
-    monkeypatch.setattr(kinds, "_entry_points", lambda: {"mine": {EntryPoint("mine", each, "") for each in "ab"}})
+    monkeypatch.setattr(kinds, "_entry_points", lambda _: {"mine": {EntryPoint("mine", each, "") for each in "ab"}})
     assert "claimed by a and b" in project.refusal()
 
 

@@ -11,7 +11,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from prebake.sources.location import PayloadReader
+from prebake.sources.payload_reader import PayloadReader
 from prebake_stand_in import Loudness
 from support.faults import segments, undisturbed_rows
 from support.project import invoke, wait_for

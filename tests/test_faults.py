@@ -10,7 +10,7 @@ from threading import Barrier
 import pytest
 
 from prebake.media.payload import Once
-from prebake.sources.location import PayloadReader
+from prebake.sources.payload_reader import PayloadReader
 from prebake.stages.precompute import precompute
 from prebake.store import compaction, formats
 from prebake.verify.verdict import verify

@@ -30,7 +30,7 @@ from prebake.media.views.files import MAX_CAMERA_BYTES
 from prebake.media.views.view import Viewing, make_view
 from prebake.plan import shards
 from prebake.recipe import load_recipe
-from prebake.sources import location
+from prebake.sources import location, payload_reader
 from prebake.sources.layouts import webdataset
 from prebake.sources.layouts.scenes import lyra
 from prebake.sources.tables import limits as table_limits
@@ -194,8 +194,8 @@ def wav_header(rate, channels, size):
 def test_a_large_file_is_judged_by_its_header_and_decoded_if_it_fits(project, monkeypatch):
     project.configure(max_rejected=1).add_clips(1)
     write_sparse(project.clips / "long.wav", wav_header(2000, 1, size := 2000 * 7 * 3600), size + 44)
-    monkeypatch.setattr(location, "MOST_HELD_AUDIO_BYTES", 0)
-    samples, reader = Scan(project).samples, location.PayloadReader()
+    monkeypatch.setattr(payload_reader, "MOST_HELD_AUDIO_BYTES", 0)
+    samples, reader = Scan(project).samples, payload_reader.PayloadReader()
 
     def decode(name):
         return audio.decode_audio(

@@ -12,7 +12,8 @@ from prebake.errors import Reject
 from prebake.sources import location
 from prebake.sources.layouts import parquet as parquet_layout
 from prebake.sources.layouts import webdataset
-from prebake.sources.location import Location, PayloadReader
+from prebake.sources.location import Location
+from prebake.sources.payload_reader import PayloadReader
 from prebake.store import digests
 from support.sources import Scan, audio, parquet, refusal, speech_parquet, tar, write_files
 

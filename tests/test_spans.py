@@ -6,7 +6,7 @@ import pytest
 from prebake.media import audio as decoding
 from prebake.media.audio import decode_audio
 from prebake.media.payload import Payload, Span
-from prebake.sources import location
+from prebake.sources import payload_reader
 from support.sources import Scan, audio, json_lines, write_files
 
 
@@ -48,8 +48,8 @@ def test_a_moved_span_is_computed_and_an_edited_transcript_is_not(project):
 def test_each_file_is_read_and_decoded_once_for_all_its_spans(project, monkeypatch):
     files = [f"{number}.mp3" for number in range(5)]
     rows = [{"audio_filepath": name, "offset": n / 2, "duration": 0.5} for n in range(4) for name in files]
-    calls, read_file, read = [], location._read_file, decoding.read_channels
-    monkeypatch.setattr(location, "_read_file", lambda place: calls.append("read") or read_file(place))
+    calls, read_file, read = [], payload_reader._read_file, decoding.read_channels
+    monkeypatch.setattr(payload_reader, "_read_file", lambda place: calls.append("read") or read_file(place))
     monkeypatch.setattr(decoding, "read_channels", lambda *given: calls.append("decode") or read(*given))
     project.configure(previews=False)  # they read a few again
     assert manifest(project, *rows, files=files, format="MP3").run()["rows"] == 20

@@ -1,27 +1,41 @@
-"""What counts as a media file, and how it is measured. Every layout asks here."""
+"""What counts as a media file, and how it is listed, measured and described. Every layout and stage asks here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from prebake.media.audio import AUDIO_SUFFIXES, estimate_seconds
 from prebake.media.containers import estimate_video_seconds
 from prebake.media.image import IMAGE_SUFFIXES
-from prebake.media.payload import Seconds
+from prebake.media.lengths import no_seconds, seconds_of_sound, seconds_of_video
+from prebake.media.payload import Payload, Seconds
 from prebake.media.video import VIDEO_SUFFIXES
 
 MEDIA_SUFFIXES = AUDIO_SUFFIXES | IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Media:
     """What a recipe's features read. Of a source's files, the other media are skipped."""
 
     name: str
     suffixes: frozenset[str]
-    if_named: frozenset[str]  # read only where a table asks for them, such as a video's sound
+    if_named: frozenset[str] = frozenset()  # read only where a table asks for them, such as a video's sound
     types: tuple[str, ...]  # as `datasets` calls them
-    measure: Callable[[BinaryIO], Seconds]
+    measure: Callable[[BinaryIO], Seconds]  # by the header, for planning
+    exact_seconds: Callable[[Payload], Seconds]
+    is_sound: bool = False  # it decodes to an `Audio`, whose work, padding and bytes go by the second
+    in_scenes: bool = False  # a sample is a camera's view, of several files
+    cuts_keep_text: bool = True
+    text_word: str = "caption"
+    file_word: str = "media"
+    hours_word: str = "hours of video"
+    when_cut: "Media | None" = None
+
+    @property
+    def for_cutting(self) -> "Media":
+        """What a source with `cut:` is scanned for."""
+        return self.when_cut or self
 
     def holds(self, name: str) -> bool:
         return suffix_of(name) in self.suffixes
@@ -33,11 +47,27 @@ class Media:
         return self.is_other(name) and suffix_of(name) not in self.if_named
 
 
-AUDIO = Media("audio", AUDIO_SUFFIXES, VIDEO_SUFFIXES, ("Audio",), estimate_seconds)
-VISUAL = Media(
-    "images or video", IMAGE_SUFFIXES | VIDEO_SUFFIXES, frozenset(), ("Image", "Video"), estimate_video_seconds
+RECORDINGS = Media(
+    name="audio or video",
+    suffixes=AUDIO_SUFFIXES | VIDEO_SUFFIXES,
+    types=("Audio",),
+    measure=estimate_seconds,
+    exact_seconds=seconds_of_sound,
+    is_sound=True,
+    cuts_keep_text=False,
+    text_word="transcript",
+    file_word="audio",
+    hours_word="hours",
 )
-SCENES = Media("scenes", VISUAL.suffixes, frozenset(), (), estimate_video_seconds)
+AUDIO = replace(RECORDINGS, name="audio", suffixes=AUDIO_SUFFIXES, if_named=VIDEO_SUFFIXES, when_cut=RECORDINGS)
+VISUAL = Media(
+    name="images or video",
+    suffixes=IMAGE_SUFFIXES | VIDEO_SUFFIXES,
+    types=("Image", "Video"),
+    measure=estimate_video_seconds,
+    exact_seconds=seconds_of_video,
+)
+SCENES = replace(VISUAL, name="scenes", types=(), exact_seconds=no_seconds, in_scenes=True)
 
 
 def suffix_of(name: str) -> str:

@@ -22,7 +22,8 @@ from prebake.media.sizes import Size
 from prebake.media.video import Selection
 from prebake.media.views.view import Viewing, make_view
 from prebake.plan.manifest import Manifest
-from prebake.sources.location import Location, PayloadReader
+from prebake.sources.location import Location
+from prebake.sources.payload_reader import PayloadReader
 from prebake.stages.assembly.kept_media import clip_of
 from prebake.store.release import SourceRecord
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from prebake.errors import TerminalError
-from prebake.media.kinds import SCENES, Media, suffix_of
+from prebake.media.kinds import Media, suffix_of
 from prebake.options import RecipePath
 from prebake.sources.base import Listing, Source
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
@@ -45,7 +45,7 @@ class FolderSource(Source):
         evidence: Evidence | None = {} if limit is None else None
         tree = FolderTree(self.root or self._folder, workspace, media, evidence)
         wanted = Wanted(self.columns, self.split, whole=limit is None)
-        if media is SCENES:
+        if media.in_scenes:
             if self.root:
                 raise TerminalError(f"{self.path}: scenes keep their files beside their cameras. Take out `root`.")
             layout = scene_layout(tree, self.columns, self.path.name if self.path.is_file() else None)

@@ -8,7 +8,8 @@ from prebake.features import Feature
 from prebake.features.loaded import Ready
 from prebake.media.kinds import AUDIO, Media
 from prebake.media.payload import Payload
-from prebake.sources.location import Location, PayloadReader
+from prebake.sources.location import Location
+from prebake.sources.payload_reader import PayloadReader
 from prebake.stages.batches import Batcher, decode_ahead, in_background
 from prebake.stages.timing import Stopwatch
 from prebake.store.cache import SegmentWriter

@@ -18,7 +18,8 @@ from prebake.media.payload import Payload
 from prebake.media.video import Selection
 from prebake.recipe import Recipe
 from prebake.report.exhibits import PICTURE_SIDE, picture, sound
-from prebake.sources.location import Location, PayloadReader
+from prebake.sources.location import Location
+from prebake.sources.payload_reader import PayloadReader
 from prebake.store.cache import Cache
 from prebake.store.formats import open_table
 from prebake.store.reports import Exhibit, Preview, Reports

@@ -10,11 +10,10 @@ from prebake.features import Feature
 from prebake.features.loaded import LoadedFeature
 from prebake.features.models import model_path
 from prebake.features.tuning import TUNING
-from prebake.media.kinds import AUDIO
 from prebake.media.payload import Payload
 from prebake.plan.pins import pin_feature
 from prebake.recipe import Recipe
-from prebake.sources.location import PayloadReader
+from prebake.sources.payload_reader import PayloadReader
 from prebake.stages.precompute import require_modules
 from prebake.store.cache import Row
 from prebake.store.cells import cell_of
@@ -83,7 +82,7 @@ def _encode(feature: Feature, encoder: LoadedFeature, payload: Payload) -> Row |
         prepared = encoder.prepare(payload)
         return (
             too_long
-            if feature.reads.media is AUDIO and prepared.seconds > MAX_SECONDS
+            if feature.reads.media.is_sound and prepared.seconds > MAX_SECONDS
             else encoder.encode([prepared])[0]
         )
     except Reject as reject:

@@ -9,7 +9,7 @@ from typing import Self
 from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.hub import DatasetId
-from prebake.media.kinds import SCENES, Media, is_media, suffix_of
+from prebake.media.kinds import Media, is_media, suffix_of
 from prebake.sources.base import Listing, Source
 from prebake.sources.hub.configs import FilesBySplit, choose_config, files_by_split, read_configs
 from prebake.sources.hub.files import HubTree
@@ -46,7 +46,7 @@ class HubSource(Source):
 
     def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
         repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media, self._stock)
-        tree, layout = self._scenes(repo) if media is SCENES else self._as_datasets_would(repo, limit)
+        tree, layout = self._scenes(repo) if media.in_scenes else self._as_datasets_would(repo, limit)
         try:
             listing = select(self, tree, layout, limit, origin=self.hub)
         except NothingSelected:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from prebake.console import count, log
 from prebake.errors import TerminalError
-from prebake.media.kinds import AUDIO, is_media, suffix_of
+from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.columns import Columns
 from prebake.sources.layouts.listed import listed_layout
 from prebake.sources.layouts.loose import bare_files, librispeech, sidecars, warn_of_unread_text
@@ -56,7 +56,7 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
 
 def _loose_layout(tree: Tree, media: list[str], wanted: Wanted) -> Layout:
     columns = wanted.columns
-    if tree.media is AUDIO and (layout := librispeech(tree, columns)):
+    if tree.media.is_sound and (layout := librispeech(tree, columns)):
         return layout
     tables = tables_by_content(tree, columns, likely=True)
     if not tables and (layout := sidecars(tree, columns, wanted.whole)):

@@ -7,7 +7,7 @@ from typing import Any
 
 from prebake.console import log
 from prebake.errors import Reject, TerminalError
-from prebake.media.kinds import AUDIO, Media
+from prebake.media.kinds import Media
 from prebake.media.payload import Span
 from prebake.sources.columns import Columns, Roles, ambiguous, choose_media, find_column, plain_name
 from prebake.sources.layouts.finder import Finder
@@ -61,7 +61,7 @@ def _kind(tree: Tree, table: Table, media: str, name: str) -> str:
         return "NeMo manifest"
     if {"client_id", "sentence"} <= set(table.columns):
         return "Common Voice"
-    return f"{'audio ' * (tree.media is AUDIO)}folder with {posixpath.basename(name)}"
+    return f"{'audio ' * tree.media.is_sound}folder with {posixpath.basename(name)}"
 
 
 def file_name_in(value: Any) -> str:
@@ -72,7 +72,7 @@ def file_name_in(value: Any) -> str:
 def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, columns: Columns) -> list[Row]:
     names = table.columns
     roles = Roles.among(names, columns, tree.describe(name))
-    spans = plain_name(media) == "audio_filepath" if tree.media is AUDIO else bool(find_column("offset", names))
+    spans = plain_name(media) == "audio_filepath" if tree.media.is_sound else bool(find_column("offset", names))
     offset, duration = (find_column(each, names) or each for each in ("offset", "duration"))
     cells = [file_name_in(values.get(media)) for _, values in table.records]
     _check_text(table, roles, media, columns, tree.describe(name))
@@ -124,7 +124,7 @@ def _refuse_segments(table: Table, files: list[str], where: str, media: Media) -
             if file and starts.setdefault(file, start := str(values.get(column))) != start:
                 raise TerminalError(
                     f"{where} lists parts of {file!r} by {column!r}, and only NeMo's columns select a time span. "
-                    f"Give it the columns {'audio_filepath, ' * (media is AUDIO)}offset and duration, in seconds."
+                    f"Give it the columns {'audio_filepath, ' * media.is_sound}offset and duration, in seconds."
                 )
 
 

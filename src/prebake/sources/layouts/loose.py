@@ -8,7 +8,7 @@ from typing import Any
 
 from prebake.console import log
 from prebake.errors import Reject
-from prebake.media.kinds import AUDIO, is_media, suffix_of, without_media_suffix
+from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, Roles
 from prebake.sources.rows import Layout, Row, Untyped
 from prebake.sources.tables.records import parse_json
@@ -54,7 +54,7 @@ def librispeech(tree: Tree, columns: Columns) -> Layout | None:
 
 def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
     """`whole` says that every row will be wanted. Speech is no use without its transcript; a picture is."""
-    speech = tree.media is AUDIO
+    speech = tree.media.is_sound
     suffixes = SIDECAR_SUFFIXES if speech else CAPTION_SUFFIXES
     texts = {printable(name).lower(): name for name in tree.names if name.lower().endswith(suffixes)}
     exact = set(texts.values()) | {name for name in tree.names if name.endswith(suffixes)}
@@ -114,4 +114,4 @@ def _read_sidecar(tree: Tree, name: str) -> dict[str, Any]:
 def bare_files(tree: Tree, names: list[str], columns: Columns, others: int = 0) -> Layout:
     Roles.among([], columns, f"{tree.describe()}, with no table,")
     rows = (Row(tree.describe(name), name, split=tree.split_of(name)) for name in names)
-    return Layout("audio files" if tree.media is AUDIO else "media files", rows, Counter(other_media=others))
+    return Layout(f"{tree.media.file_word} files", rows, Counter(other_media=others))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import yaml
 
 from prebake.console import count
-from prebake.media.kinds import AUDIO, SCENES, Media
+from prebake.media.kinds import Media
 from prebake.stages.assembly.kept_media import MEANINGS
 from prebake.store.media_columns import FILE, IMAGES
 from prebake.store.release import REJECTS_FILE, FeatureRecord, Release, load_line
@@ -32,14 +32,14 @@ def render_card(release: Release, schema: pa.Schema, media: Media) -> str:
     }
     meanings = {
         "id": "The source's name, then the sample's key in it",
-        "text": f"The {'transcript' if media is AUDIO else 'caption'}, as written",
+        "text": f"The {media.text_word}, as written",
     }
-    meanings |= _SCENE_MEANINGS if media is SCENES else {}
+    meanings |= _SCENE_MEANINGS if media.in_scenes else {}
     meanings |= {field.name: MEANINGS[field.name] for field in schema if field.name in MEANINGS and field.type == FILE}
     for feature in release.features:
         meanings |= feature.columns
     seconds = sum(source.seconds for source in release.sources)
-    hours = f", {_hours(seconds)} hours{'' if media is AUDIO else ' of video'}" if seconds else ""
+    hours = f", {_hours(seconds)} {media.hours_word}" if seconds else ""
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---",
         f"# {_escape(release.recipe)}",

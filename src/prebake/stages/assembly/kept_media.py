@@ -12,9 +12,10 @@ import soundfile
 from prebake.errors import Reject
 from prebake.media.audio import decode_audio
 from prebake.media.image import is_image
-from prebake.media.kinds import AUDIO, Media
+from prebake.media.kinds import Media
 from prebake.media.payload import Payload
-from prebake.sources.location import Location, PayloadReader
+from prebake.sources.location import Location
+from prebake.sources.payload_reader import PayloadReader
 from prebake.store.media_columns import FILE
 
 MEANINGS = {
@@ -63,13 +64,13 @@ def read_clips(samples: pa.Table, media: Media) -> Iterator[Clip]:
 def clip_of(sample_id: str, payload: Payload, media: Media) -> Clip:
     """A whole file keeps its bytes. A time span of audio becomes a WAV of the very samples that the features saw."""
     name = PurePosixPath(sample_id).name
-    if payload.span and media is AUDIO:
+    if payload.span and media.is_sound:
         clip = Clip("audio", _span_as_wav(payload), f"{name}.wav")
     else:
         _check_size(payload.extent.size if payload.extent else 0)
         with payload.open() as file:
             data = file.read()
-        column = "audio" if media is AUDIO else "image" if is_image(data) else "video"
+        column = "audio" if media.is_sound else "image" if is_image(data) else "video"
         clip = Clip(column, data, name if media.holds(name) else None)
     _check_size(len(clip.data))
     return clip

@@ -13,6 +13,8 @@ from prebake.errors import Reject
 from prebake.media.audio import Audio
 from prebake.media.payload import Payload, Seconds
 from prebake.store.cache import Row
+from prebake.store.release import Bounds
+from prebake.store.roles import Role
 
 if TYPE_CHECKING:
     from prebake.features.tuning.lanes import CoreLanes
@@ -29,6 +31,8 @@ class Column:
     # For a cheap value that is never cached: from the source's `text` and the kind's other single values.
     derive: Callable[[pa.Table], Any] | None = field(default=None, kw_only=True)
     fills_text: bool = field(default=False, kw_only=True)  # it is the `text` of a row that has none
+    role: Role | None = field(default=None, kw_only=True)  # None for that of its type
+    bounds: Bounds | None = field(default=None, kw_only=True)  # of a number, for `verify`
 
     @property
     def is_single(self) -> bool:

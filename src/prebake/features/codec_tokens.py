@@ -19,7 +19,7 @@ NANO_CODEC = "nvidia/nemo-nano-codec-22khz-0.6kbps-12.5fps"
 
 
 class CodecTokens(Feature):
-    columns = [Column("encoded_len", pa.int32(), "Frames in the clip")]  # and one for each codebook
+    columns = [Column("encoded_len", pa.int32(), "Frames in the clip", role="length")]  # and one for each codebook
     model_folders = ("",)
 
     model: str = Field(default=NANO_CODEC, min_length=1)
@@ -49,7 +49,9 @@ class CodecTokens(Feature):
             )
         stem = "nano_layer" if config.family == "nemo" else "layer"
         layers = [
-            Column(f"{stem}_{number}", pa.list_(pa.int32()), f"Codebook {number}: one token for each frame")
+            Column(
+                f"{stem}_{number}", pa.list_(pa.int32()), f"Codebook {number}: one token for each frame", role="tokens"
+            )
             for number in range(1, codebooks + 1)
         ]
         spec = Spec(

@@ -27,9 +27,9 @@ PIXELS_PER_COST = 200_000  # about as much work as a second of audio
 _PIXELS_IF_UNKNOWN = 4096 * 4096
 
 FACT_COLUMNS = [
-    Column("num_frames", pa.int32(), "Frames in the row, with any padding"),
-    Column("width", pa.int32(), "Of each frame, in pixels"),
-    Column("height", pa.int32(), "Of each frame, in pixels"),
+    Column("num_frames", pa.int32(), "Frames in the row, with any padding", role="length"),
+    Column("width", pa.int32(), "Of each frame, in pixels", role="width"),
+    Column("height", pa.int32(), "Of each frame, in pixels", role="height"),
     Column("fps", pa.float64(), "Frames per second; 1 for an image"),
     Column("aspect_ratio", pa.string(), "The aspect bucket, such as 16,9"),
     Column("original_width", pa.int32(), "Of the source, as a player shows it"),

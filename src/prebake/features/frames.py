@@ -17,7 +17,7 @@ from prebake.store.media_columns import IMAGES, images_cell
 
 
 class Frames(VisualFeature):
-    columns = [Column("frames", IMAGES, "The frames in order, as 8-bit RGB PNGs"), *FACT_COLUMNS]
+    columns = [Column("frames", IMAGES, "The frames in order, as 8-bit RGB PNGs", role="pixels"), *FACT_COLUMNS]
 
     @field_validator("model")
     @classmethod

@@ -30,8 +30,13 @@ class Latents(VisualFeature):
         config = read_vae_config(files_at(self, model))
         self._check_fits(config)
         columns = [
-            Column("latents", pa.list_(pa.float16()), f"Flat, to be reshaped. Normalised: {config.normalisation}"),
-            Column("latent_shape", pa.list_(pa.int32()), "Channels, frames, height and width"),
+            Column(
+                "latents",
+                pa.list_(pa.float16()),
+                f"Flat, to be reshaped. Normalised: {config.normalisation}",
+                role="latents",
+            ),
+            Column("latent_shape", pa.list_(pa.int32()), "Channels, frames, height and width", role="shape"),
             Column("latent_input", _INPUT, "The frames that were encoded: size, rate, source, trimming and padding"),
         ]
         settings = self.settings | {"precision": "float32"}

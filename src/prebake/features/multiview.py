@@ -34,22 +34,29 @@ if TYPE_CHECKING:
 USUAL_FRAMES = 300  # for planning: a capture or a camera file seldom has more
 
 COLUMNS = [
-    Column("frames", IMAGES, "The frames in order, as 8-bit RGB PNGs: cropped about the centre, then resized"),
+    Column(
+        "frames",
+        IMAGES,
+        "The frames in order, as 8-bit RGB PNGs: cropped about the centre, then resized",
+        role="pixels",
+    ),
     Column(
         "c2w",
         pa.list_(pa.list_(pa.float64(), 16)),
         "Each frame's camera-to-world matrix, row by row. OpenCV's axes: x right, y down, z forward. "
         "The world's frame and units are the source's",
+        role="cameras",
     ),
     Column(
         "intrinsics",
         pa.list_(pa.list_(pa.float32(), 4)),
         "Each frame's fx, fy, cx and cy, in pixels of that frame, whose first pixel has its centre at (0.5, 0.5). "
         "A pinhole: no lens distortion is undone",
+        role="cameras",
     ),
-    Column("num_frames", pa.int32(), "Frames in the row"),
-    Column("width", pa.int32(), "Of each frame, in pixels"),
-    Column("height", pa.int32(), "Of each frame, in pixels"),
+    Column("num_frames", pa.int32(), "Frames in the row", role="length"),
+    Column("width", pa.int32(), "Of each frame, in pixels", role="width"),
+    Column("height", pa.int32(), "Of each frame, in pixels", role="height"),
     Column("original_frames", pa.int32(), "In the source; the row has the first of them"),
     Column("original_width", pa.int32(), "Of the source's first frame"),
     Column("original_height", pa.int32(), "Of the source's first frame"),
@@ -58,9 +65,15 @@ COLUMNS = [
         pa.list_(pa.binary()),
         "For each frame, the zlib of little-endian float32 [height, width], in the source's units. "
         "0 is unknown. Empty if the view has no depth",
+        role="depths",
     ),
-    Column("latents", pa.list_(pa.float16()), "Of these very frames. Flat, to be reshaped. Empty if there are none"),
-    Column("latent_shape", pa.list_(pa.int32()), "Channels, frames, height and width"),
+    Column(
+        "latents",
+        pa.list_(pa.float16()),
+        "Of these very frames. Flat, to be reshaped. Empty if there are none",
+        role="latents",
+    ),
+    Column("latent_shape", pa.list_(pa.int32()), "Channels, frames, height and width", role="shape"),
     Column("latents_normalised", pa.bool_(), "Whether the VAE's own output is latents / scale × std + mean"),
 ]
 

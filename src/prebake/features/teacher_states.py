@@ -53,14 +53,26 @@ class TeacherStates(Feature):
             raise TerminalError(f"`max_seconds: {self.max_seconds:g}` leaves {self.model} no frame. Raise it.")
         layer, labels = self._layer_of(config), list(config.labels.values())
         head = [
-            Column("probs", _frames_of(len(labels)), "Each frame's probability of each label, in the labels' order"),
-            Column("inten", _frames_of(1), "Each frame's intensity: √(top probability) × loudness envelope"),
+            Column(
+                "probs",
+                _frames_of(len(labels)),
+                "Each frame's probability of each label, in the labels' order",
+                role="probabilities",
+            ),
+            Column(
+                "inten", _frames_of(1), "Each frame's intensity: √(top probability) × loudness envelope", role="states"
+            ),
         ]
         spec = Spec(
             family=config.family,
             needs=("torch", config.family),
             columns=[
-                Column("states", _frames_of(config.width), f"Each frame's state after layer {layer} of {config.depth}"),
+                Column(
+                    "states",
+                    _frames_of(config.width),
+                    f"Each frame's state after layer {layer} of {config.depth}",
+                    role="states",
+                ),
                 *(head if labels else []),
                 *self.columns,
             ],

@@ -1,11 +1,12 @@
 """Holds each model at one commit from run to run, and fingerprints the features that use it."""
 
 from prebake.errors import Reject, TerminalError
-from prebake.features import Feature
+from prebake.features import Feature, Spec
 from prebake.features.models import find_model, model_path
 from prebake.recipe import Recipe
 from prebake.store.digests import Digest, inspect_files
 from prebake.store.release import FeatureRecord, Release
+from prebake.store.roles import guess_roles, misfit, role_of_type
 from prebake.store.run import ModelFiles, PlannedFeature
 from prebake.store.workspace import Workspace
 
@@ -39,8 +40,21 @@ def pin_feature(feature: Feature, workspace: Workspace, pins: dict[str, str]) ->
         pin=pin if model and model.revision else None,
         columns={feature.prefix + column.name: column.meaning for column in spec.columns},
         facts=spec.settings | spec.facts,
+        roles=_roles(feature, spec),
+        bounds={feature.prefix + column.name: column.bounds for column in spec.columns if column.bounds},
     )
     return PlannedFeature(record=record, model=model, family=spec.family)
+
+
+def _roles(feature: Feature, spec: Spec) -> dict[str, str] | None:
+    """None for a kind that says by its columns' names alone what they are, so that it is held to no role's rules."""
+    types = {feature.prefix + column.name: column.type for column in spec.columns}
+    roles = {feature.prefix + column.name: column.role or role_of_type(column.type) for column in spec.columns}
+    for name, role in roles.items():
+        if fault := misfit(role, types[name], roles):
+            raise TerminalError(f"The kind {feature.kind} gives {name} the role {role!r}, {fault}. Correct its Column.")
+    is_stated = any(column.role for column in spec.columns)
+    return roles if is_stated or roles == guess_roles(types, feature.prefix) else None
 
 
 def _model_digests(model: ModelFiles | None, workspace: Workspace) -> dict[str, Digest]:

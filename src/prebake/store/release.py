@@ -17,6 +17,8 @@ CARD_FILE = "README.md"
 REJECTS_FILE = "rejects.parquet"
 REJECTS = pa.schema(dict.fromkeys(["id", "feature", "reason", "detail"], pa.string()))
 
+Bounds = tuple[float | None, float | None]  # the least and the most that a number can be; None for no limit
+
 
 class StoredFile(Record):
     path: Annotated[str, Field(pattern=r"^(data/)?\w[\w.-]*$")]  # so that it cannot leave the release
@@ -54,6 +56,8 @@ class FeatureRecord(Record):
     pin: str | None  # `<model>@<branch or tag>`, which stays at `revision` until the user moves it
     columns: dict[str, str]  # name in the release, and meaning
     facts: dict[str, Any]
+    roles: dict[str, str] | None = None  # by column; see `roles_of`
+    bounds: dict[str, Bounds] = {}
 
 
 class Release(Document):

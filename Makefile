@@ -59,13 +59,13 @@ test-models: install install-models
 	.venv-models/bin/pytest $(IN_PARALLEL) tests/models
 
 test-docker: install install-models
-	.venv/bin/pytest -m docker --ignore tests/test_stack.py
+	.venv/bin/pytest -m docker --ignore tests/containers/test_stack.py
 
 test-slow: install
 	.venv/bin/pytest -m slow
 
 test-stack: install
-	.venv/bin/pytest tests/test_stack.py
+	.venv/bin/pytest tests/containers/test_stack.py
 
 lint: install
 	.venv/bin/ruff check .

@@ -1,6 +1,6 @@
 """Random adds, edits, renames, deletions, crashes, damage and gc. Each release must equal a fresh computation.
 
-`STATEFUL_HISTORIES=80 pytest tests/test_stateful.py` tries more histories.
+`STATEFUL_HISTORIES=80 pytest tests/pipeline/test_stateful.py` tries more histories.
 """
 
 import os

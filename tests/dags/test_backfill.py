@@ -1,4 +1,4 @@
-"""The backfill form: its values are data, and they make a recipe. `tests/test_waves.py` has the waves."""
+"""The backfill form: its values are data, and they make a recipe. `tests/plan/test_waves.py` has the waves."""
 
 import json
 import shutil

@@ -12,8 +12,8 @@ from prebake.upkeep.gc.releases import folder_destinations
 from prebake.upkeep.gc.sweep import Policy
 from prebake_airflow.catalogue import recipes_folder
 from prebake_airflow.dag import RETRIES
-from prebake_airflow.job import Job
 from prebake_airflow.notifying import notify_failure
+from prebake_airflow.runners.job import Job
 from prebake_airflow.stage import StageOperator
 
 _FIELDS: dict[str, dict[str, Any]] = {

@@ -14,9 +14,9 @@ from prebake.store.run import Run
 from prebake.store.workspace import Workspace, workspace_for
 from prebake_airflow import folders, settings
 from prebake_airflow.form import download_flags
-from prebake_airflow.job import Job
 from prebake_airflow.links import HubLink, ReportLink
 from prebake_airflow.releases import announce
+from prebake_airflow.runners.job import Job
 from prebake_airflow.stage import StageOperator
 
 
@@ -42,7 +42,7 @@ class DownloadOperator(RecipeOperator):
         context["ti"].xcom_push("run", result["run"])
         run, recipe = open_run(Path(result["run"]))
         for position in {shard.feature for shard in run.plan.shards}:  # now, before any shard computes
-            self.require_image(_image(run, recipe, position))
+            self.runner(context).require_image(_image(run, recipe, position))
         return list(result["shards"])
 
 

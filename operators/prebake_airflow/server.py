@@ -21,7 +21,7 @@ from prebake.store import atomic
 from prebake.store.workspace import Workspace
 from prebake_airflow import home as airflow_home
 from prebake_airflow.backfill.answers import DATASETS_AT_ONCE
-from prebake_airflow.gpus import host_gpus
+from prebake_airflow.runners.gpus import host_gpus
 
 SERVICES = (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"], ["triggerer", "--skip-serve-logs"])
 _CHECKOUT_DAGS, _WHEEL_DAGS = Path(__file__).parents[2] / "dags", Path(__file__).with_name("dags")

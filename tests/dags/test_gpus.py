@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import docker as docker_api
 import pytest
 
-from prebake_airflow import gpus
+from prebake_airflow.runners import container, gpus
 from support.engine import IMAGE, docker
 from support.project import wait_for
 
@@ -54,8 +54,8 @@ def test_a_third_process_waits_for_one_of_two_gpus(monkeypatch, caplog):
 @pytest.mark.docker
 @pytest.mark.timeout(1800)
 def test_a_container_holds_its_gpu_until_it_has_ended_and_nobody_comes_for_it(engine, monkeypatch):
-    monkeypatch.setattr(gpus, "ABANDONED_SECONDS", 0)
-    leases, name = gpus.ContainerLeases(docker_api.APIClient(engine.address)), gpus.lease_name("70")
+    monkeypatch.setattr(container, "ABANDONED_SECONDS", 0)
+    leases, name = container.GpuLeases(docker_api.APIClient(engine.address)), gpus.lease_name("70")
     docker("run", "-d", "--network=none", f"--name={name}", "--entrypoint=sleep", IMAGE.format(family="base"), 600)
     assert [leases.is_free(gpu) for gpu in ("70", "70", "7")] == [False, False, True]
     docker("kill", name)

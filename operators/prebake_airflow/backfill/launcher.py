@@ -1,8 +1,6 @@
 """The backfill DAG: plan → dataset (one task for each, which triggers its waves) → recipes → verdict."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,6 @@ from typing import Any
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.sdk import DAG, BaseOperator, Context, TriggerRule
-from airflow.sdk.exceptions import AirflowFailException
 
 from prebake.console import count
 from prebake.errors import TerminalError
@@ -20,6 +17,7 @@ from prebake_airflow.backfill import answers, form, worker
 from prebake_airflow.backfill.datasets import Dataset, Template
 from prebake_airflow.dag import RETRIES
 from prebake_airflow.notifying import notify_failure
+from prebake_airflow.stage import failing_at_once
 
 POLL_SECONDS = 5
 
@@ -60,7 +58,7 @@ class PlanOperator(BaseOperator):
 
     def execute(self, context: Context) -> list[int]:
         params = context["params"]
-        with _failing_at_once():
+        with failing_at_once():
             Template.named(params["template"], Path(self.default_folder))
             answers.budget_of(params)
             answers.check_lines(lines := answers.lines_of(params))
@@ -89,13 +87,13 @@ class DatasetOperator(TriggerDagRunOperator):
         return answers.lines_of(params)[self.position]
 
     def execute(self, context: Context) -> None:
-        with _failing_at_once():
+        with failing_at_once():
             self._trigger_wave(1, context)
 
     def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> dict[str, Any] | None:
         [run_id], params, task = event[1]["run_ids"], context["params"], context["ti"]
         of_wave = partial(task.xcom_pull, dag_id=worker.WORKER_ID, run_id=run_id)
-        with _failing_at_once():
+        with failing_at_once():
             if event[1].get(run_id) != "success":
                 if folder := of_wave("download", key="run", map_indexes=-1):
                     give_up_wave(Run(Path(folder)))  # the next dataset takes over its share of the budget
@@ -141,12 +139,3 @@ class RecipesOperator(BaseOperator):
         for line in (line for line in lines if line not in done):
             self.log.warning("%s: not published. The log of its task says why.", line)
         return {Path(result["recipe_file"]).name: result["recipe"] for result in done.values()}
-
-
-@contextmanager
-def _failing_at_once() -> Iterator[None]:
-    """Airflow does not retry what needs a person."""
-    try:
-        yield
-    except TerminalError as error:
-        raise AirflowFailException(str(error)) from None

@@ -14,8 +14,8 @@ from prebake_airflow.backfill.answers import DATASETS_AT_ONCE, budget_of
 from prebake_airflow.backfill.datasets import Dataset, Template
 from prebake_airflow.backfill.form import wave_form
 from prebake_airflow.dag import RETRIES, add_stages
-from prebake_airflow.job import Job
 from prebake_airflow.operators import DownloadOperator
+from prebake_airflow.runners.job import Job
 
 WORKER_ID = "prebake-backfill-worker"  # a recipe's DAG starts with `prebake_`
 PRIORITY = 1  # in the GPU pool, below every recipe's own DAG

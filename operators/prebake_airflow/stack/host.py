@@ -11,7 +11,7 @@ from prebake.errors import TerminalError
 from prebake.recipe import Recipe
 from prebake.store import atomic
 from prebake_airflow import folders, settings
-from prebake_airflow.gpus import host_gpus
+from prebake_airflow.runners.gpus import host_gpus
 
 
 def compose_program() -> list[str]:

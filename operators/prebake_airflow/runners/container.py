@@ -1,16 +1,21 @@
-"""What a stage's container is given: mounts, user, network and GPU."""
+"""What a job's container is given: mounts, user, network and GPU."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
+from docker import APIClient
 from docker.errors import APIError
 from docker.types import DeviceRequest, Mount
 
 from prebake.errors import TerminalError
 from prebake.store import atomic
 from prebake_airflow import folders
-from prebake_airflow.job import Job, hub_access
+from prebake_airflow.runners.gpus import lease_name
+from prebake_airflow.runners.job import Job
 
+ABANDONED_SECONDS = 30.0
 SHARED_MEMORY_BYTES = 2 << 30  # Docker's default of 64 MB is too little for CUDA's libraries
 _NETWORK_VARIABLES = ("HF_ENDPOINT", "HF_HUB_DISABLE_XET", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
@@ -37,7 +42,7 @@ def environment(job: Job) -> dict[str, str]:
         "HF_HOME": "/tmp/huggingface",
         "HF_HUB_CACHE": str(job.workspace / "downloads"),  # where a download outlives its container
     }
-    return (online | inherited if job.online else {}) | hub_access(job)
+    return (online | inherited if job.online else {}) | job.hub_access
 
 
 def calling_user() -> str:
@@ -51,3 +56,25 @@ def device_request(gpu: str) -> DeviceRequest:
 def means_no_gpu(error: APIError) -> bool:
     """The engine has no GPU driver at all. A driver that fails is another matter, and is retried."""
     return any(text in str(error) for text in ("could not select device driver", "failed to discover GPU vendor"))
+
+
+class GpuLeases:
+    """The lease is the container's name, which an engine gives out once.
+
+    So it holds across workers, DAGs and Airflows, and lasts as long as a container that outlives its task.
+    """
+
+    def __init__(self, engine: APIClient) -> None:
+        self._engine = engine
+        self._idle_since: dict[str, float] = {}
+
+    def is_free(self, gpu: str) -> bool:
+        holders = self._engine.containers(all=True, filters={"name": f"^/?{lease_name(gpu)}$"})
+        for holder in holders:
+            if holder["State"] in ("created", "exited", "dead"):
+                # Its task may be about to start it, or to read its status.
+                since = self._idle_since.setdefault(holder["Id"] + holder["State"], time.monotonic())
+                if time.monotonic() - since >= ABANDONED_SECONDS:
+                    with suppress(APIError):
+                        self._engine.remove_container(holder["Id"])
+        return not holders

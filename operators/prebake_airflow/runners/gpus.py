@@ -9,11 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from docker import APIClient
-from docker.errors import APIError
-
 POLL_SECONDS = 1.0
-ABANDONED_SECONDS = 30.0
 
 
 def host_gpus() -> list[str] | None:
@@ -51,25 +47,3 @@ def lease_for_process(gpus: Sequence[str], log: Any) -> Iterator[str]:
                 lease.bind(f"\0{lease_name(gpu)}")
                 break
         yield gpu
-
-
-class ContainerLeases:
-    """The lease is the container's name, which an engine gives out once.
-
-    So it holds across workers, DAGs and Airflows, and lasts as long as a container that outlives its task.
-    """
-
-    def __init__(self, engine: APIClient) -> None:
-        self._engine = engine
-        self._idle_since: dict[str, float] = {}
-
-    def is_free(self, gpu: str) -> bool:
-        holders = self._engine.containers(all=True, filters={"name": f"^/?{lease_name(gpu)}$"})
-        for holder in holders:
-            if holder["State"] in ("created", "exited", "dead"):
-                # Its task may be about to start it, or to read its status.
-                since = self._idle_since.setdefault(holder["Id"] + holder["State"], time.monotonic())
-                if time.monotonic() - since >= ABANDONED_SECONDS:
-                    with suppress(APIError):
-                        self._engine.remove_container(holder["Id"])
-        return not holders

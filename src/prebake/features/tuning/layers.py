@@ -1,6 +1,7 @@
 """Faster forms of the layers that several models share."""
 
 import math
+from functools import partial
 
 import torch
 from torch import nn
@@ -18,6 +19,15 @@ def speed_up_layers(patches: Patches, *models: nn.Module) -> None:
             patches.set(layer, forward=onednn.linear(layer))
         elif isinstance(layer, nn.ELU) and layer.alpha == 1:
             patches.set(layer, forward=_elu)
+
+
+def store_in_half(patches: Patches, *layers: nn.Linear) -> None:
+    """For a row at a time, whose cost is reading the weights. Only where float16 loses nothing of them."""
+    for layer in layers:
+        weight = layer.weight.detach()
+        if torch.equal(weight.half().float(), weight):
+            packed = torch.ops.quantized.linear_prepack_fp16(weight, layer.bias)
+            patches.set(layer, forward=partial(torch.ops.quantized.linear_dynamic_fp16, W_prepack=packed))
 
 
 def _elu(x: torch.Tensor) -> torch.Tensor:

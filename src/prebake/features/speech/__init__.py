@@ -1,0 +1,1 @@
+"""The models that listen to speech, and what is made of their answers."""

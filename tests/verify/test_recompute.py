@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import prebake_stand_in
+from prebake.features import Column
 from prebake.store.cells import cell_of
 from prebake.verify.agreement import Agreement
 from prebake.verify.round_trip import RoundTrip, word_errors, words_of
@@ -119,8 +120,10 @@ def test_it_runs_in_the_worker_python_and_gives_its_status(baked, monkeypatch, c
     assert "agrees with the plain path on a sample of 3 rows" in said
 
 
-def compared(stored, fresh, kind):
-    return Agreement.of_row("f", "id", {"column": (cell_of(stored, kind), cell_of(fresh, kind))})
+def compared(stored, fresh, kind, **stated):
+    return Agreement.of_row(
+        "f", "id", [(Column("column", kind, "", **stated), cell_of(stored, kind), cell_of(fresh, kind))]
+    )
 
 
 @pytest.mark.parametrize(("wrong", "agrees"), [(1, True), (2, False)])
@@ -143,6 +146,20 @@ def test_one_wrong_frame_disagrees_and_rounding_does_not():
     assert not compared(stored, stored[1:], kind).agrees
     states[-1] += 0.2
     assert not compared(stored, states.astype(np.float16), kind).agrees
+
+
+def test_a_score_may_move_by_a_little_of_its_range():
+    assert compared(3.0, 3.015, pa.float32(), bounds=(0, 5)).agrees
+    assert not compared(3.0, 3.03, pa.float32(), bounds=(0, 5)).agrees
+    assert not compared(3.0, 3.015, pa.float32()).agrees
+
+
+def test_a_transcript_may_differ_in_a_rare_word_and_a_label_may_not():
+    words = " ".join(map(str, range(60)))
+    assert compared(words, words + " more", pa.string(), fills_text=True).agrees
+    assert not compared(words, words + " more", pa.string()).agrees
+    assert not compared(words, words + " two more", pa.string(), fills_text=True).agrees
+    assert compared("", "thank you", pa.string(), fills_text=True).disagreements
 
 
 def test_words_are_counted_without_case_or_punctuation():

@@ -69,7 +69,7 @@ def fault(release):
     [
         (last_cell("c_nano_layer_11", lambda old: [*old[:-1], 2001]), "c_nano_layer_11 has tokens outside 0 to 2000"),
         (last_cell("c_nano_layer_1", lambda old: [-1, *old[1:]]), "outside 0 to 2000, such as clips/03.wav"),
-        (last_cell("c_nano_layer_2", lambda old: old[1:]), "is not as long as encoded_len says"),
+        (last_cell("c_nano_layer_2", lambda old: old[1:]), "is not as long as c_encoded_len says"),
         (last_cell("states", lambda old: [*old[:-1], [np.inf] * 8]), "NaN or infinity, such as clips/03.wav"),
         (last_cell("probs", lambda old: old[1:]), "probs is not as long as the states"),
         (last_cell("id", lambda _: "clips/00.wav"), "1 repeated id"),
@@ -100,13 +100,30 @@ def test_a_release_that_states_no_codebook_size_is_checked_by_its_model_or_says_
     assert "outside 0 to 2047" in fault(release)
 
 
+def test_a_dropped_sample_is_no_row(release):
+    def drop(name):
+        path = release / "dropped.parquet"
+        pq.write_table(pa.table({"id": [name], "column": ["dnsmos"], "value": ["2.1"]}), path)
+        return {"path": path.name, "size": path.stat().st_size, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+
+    file = drop("clips/noisy.wav")
+    assert "dropped.parquet is not listed" in fault(release)
+    edit_record(release, lambda record: record["other_files"].append(file))
+    assert invoke("verify", release).exit_code == 0
+    edit_record(release, lambda record: record["other_files"][-1].update(drop("clips/03.wav")))
+    assert "dropped.parquet lists 1 id of the rows or the rejects" in fault(release)
+
+
 def test_rules_name_the_row_however_values_are_nested():
     columns = {
         "latents": pa.array([[], None, [1.0, 2.0], [np.nan]], pa.list_(pa.float32())),
         "latent_shape": pa.array([[], [], [1, 2], [1, 2]]),
         "latent_input": pa.array([{"fps": None}, {"fps": 1.0}, {"fps": np.inf}, None]),
     }
-    found = breaches(FeatureRecord.model_construct(kind="latents"), columns)
+    found = breaches(
+        FeatureRecord.model_construct(kind="latents", facts={}, model=None, prefix="", columns=columns),
+        pa.record_batch(columns),
+    )
     assert [(name, list(np.flatnonzero(rows))) for name, _, rows in found if rows.any()] == [
         ("latents", [3]),
         ("latent_input", [2]),

@@ -28,7 +28,7 @@ _LEFT_OUT = "not in the fingerprint"
 NotInFingerprint = Annotated[_T, _LEFT_OUT]  # for an option that cannot change the output
 
 _NOT_OF_THE_MODEL = re.compile(r"(^|/)(\.|__pycache__/|README|LICEN[CS]E)")
-_FIRST_KINDS = {"codec_tokens", "frames", "latents", "multiview", "teacher_states"}
+FIRST_KINDS = {"codec_tokens", "frames", "latents", "multiview", "teacher_states"}
 
 
 class Feature(Options):
@@ -127,7 +127,7 @@ class Feature(Options):
 
 def is_later_built_in(kind: str, module: str) -> bool:
     """A user's kind may have had its name first. That one wins, and the two share no cache."""
-    return module.startswith("prebake.") and kind not in _FIRST_KINDS
+    return module.startswith("prebake.") and kind not in FIRST_KINDS
 
 
 def give_treatment(feature: Feature, treatment: Treatment) -> None:

@@ -1,6 +1,5 @@
 """What holds for every row of a feature's columns, whatever the media. It needs no model and no recipe."""
 
-import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -8,28 +7,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prebake.store.release import FeatureRecord
+from prebake.features.feature import FIRST_KINDS
+from prebake.store.release import Bounds, FeatureRecord
+from prebake.store.roles import Roles, is_number, roles_of, with_role
 
-Columns = dict[str, pa.Array]  # by name, without the feature's prefix
 Breaches = Iterator[tuple[str, str, NDArray[np.bool_]]]  # a column, what is wrong with it, and in which rows
 
 # For releases that do not state the size themselves.
 _CODEBOOK_SIZES = {"kyutai/mimi": 2048, "nvidia/nemo-nano-codec-22khz-0.6kbps-12.5fps": 4032}
 
 
-def breaches(feature: FeatureRecord, columns: Columns) -> Breaches:
-    for name, column in columns.items():
-        yield name, "holds NaN or infinity", non_finite_rows(column)
-    if rules := _RULES.get(feature.kind):
-        yield from rules(feature, columns)
+def breaches(feature: FeatureRecord, rows: pa.RecordBatch) -> Breaches:
+    for name in feature.columns:
+        yield name, "holds NaN or infinity", non_finite_rows(rows[name])
+    for name, bounds in feature.bounds.items():
+        yield from _beyond(name, rows[name], bounds)
+    if feature.roles or feature.kind in FIRST_KINDS:  # a role that is guessed of a stranger's column binds nobody
+        roles = roles_of(feature, rows.schema)
+        yield from _tokens(codebook_size(feature), rows, roles)
+        yield from _extents(rows, roles)
 
 
 def non_finite_rows(column: pa.Array) -> NDArray[np.bool_]:
     return _rows_with(column, pa.types.is_floating, lambda x: ~np.isfinite(x))
-
-
-def has_tokens(feature: FeatureRecord) -> bool:
-    return _RULES.get(feature.kind) is _tokens
 
 
 def codebook_size(feature: FeatureRecord) -> int | None:
@@ -37,36 +37,34 @@ def codebook_size(feature: FeatureRecord) -> int | None:
     return size if isinstance(size, int) else _CODEBOOK_SIZES.get(feature.model or "")
 
 
-def _tokens(feature: FeatureRecord, columns: Columns) -> Breaches:
-    size = codebook_size(feature)
+def _beyond(name: str, column: pa.Array, bounds: Bounds) -> Breaches:
+    """A null is within any bounds."""
+    least, most = bounds
+    if least is not None:
+        yield name, f"is below {least:g}", _rows_with(column, is_number, lambda x: x < least)
+    if most is not None:
+        yield name, f"is above {most:g}", _rows_with(column, is_number, lambda x: x > most)
+
+
+def _tokens(size: int | None, rows: pa.RecordBatch, roles: Roles) -> Breaches:
     fault = f"has tokens outside 0 to {size - 1}" if size else "has negative tokens"
-    for name in filter(re.compile(r"(nano_)?layer_\d+").fullmatch, columns):
-        yield name, fault, _rows_with(columns[name], pa.types.is_integer, lambda x: ~(x >= 0) | (x >= (size or np.inf)))
-        yield name, "is not as long as encoded_len says", _lengths(columns[name]) != _numbers(columns["encoded_len"])
+    for name in with_role(roles, "tokens"):
+        yield name, fault, _rows_with(rows[name], pa.types.is_integer, lambda x: ~(x >= 0) | (x >= (size or np.inf)))
 
 
-def _states(feature: FeatureRecord, columns: Columns) -> Breaches:
-    frames = _lengths(columns["states"])
-    yield "states", "has no frames", ~(frames > 0)
-    for name in {"probs", "inten"} & columns.keys():
-        yield name, "is not as long as the states", _lengths(columns[name]) != frames
-
-
-def _pictures(feature: FeatureRecord, columns: Columns) -> Breaches:
-    for name in sorted({"frames", "c2w", "intrinsics"} & columns.keys()):
-        yield name, "is not as long as num_frames says", _lengths(columns[name]) != _numbers(columns["num_frames"])
-    if "latents" in columns:
-        sizes = [np.prod(shape) if shape else 0 for shape in columns["latent_shape"].to_pylist()]
-        yield "latents", "does not fit latent_shape", _lengths(columns["latents"]) != np.array(sizes)
-
-
-_RULES: dict[str, Callable[[FeatureRecord, Columns], Breaches]] = {
-    "codec_tokens": _tokens,
-    "teacher_states": _states,
-    "frames": _pictures,
-    "latents": _pictures,
-    "multiview": _pictures,
-}
+def _extents(rows: pa.RecordBatch, roles: Roles) -> Breaches:
+    for length in with_role(roles, "length")[:1]:
+        for name in with_role(roles, "tokens", "pixels", "cameras"):
+            yield name, f"is not as long as {length} says", _lengths(rows[name]) != _numbers(rows[length])
+    if timed := [name for name in with_role(roles, "states", "probabilities") if pa.types.is_list(rows[name].type)]:
+        frames = _lengths(rows[timed[0]])
+        yield timed[0], "has no frames", ~(frames > 0)
+        for name in timed[1:]:
+            yield name, f"is not as long as the {timed[0]}", _lengths(rows[name]) != frames
+    for name in with_role(roles, "latents"):
+        shape = with_role(roles, "shape")[0]
+        sizes = [np.prod(sides) if sides else 0 for sides in rows[shape].to_pylist()]
+        yield name, f"does not fit {shape}", _lengths(rows[name]) != np.array(sizes)
 
 
 def _numbers(column: pa.Array) -> NDArray[np.float64]:

@@ -9,8 +9,9 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch.utils.data import Dataset, Sampler
 
-from prebake.read.layout import CODES, FRAMES, LATENTS
+from prebake.read.layout import CODES
 from prebake.read.ranks import find_rank
+from prebake.read.rows import TIME_AXIS
 
 POOL_BATCHES = 50  # rows for this many batches are sorted together: more pads less, and mixes less
 
@@ -18,7 +19,7 @@ Positions = NDArray[np.intp]
 
 
 def collate(rows: Sequence[Mapping[str, Any]], padding: Mapping[str, float] | None = None) -> dict[str, Any]:
-    """Pad each tensor along time, and add `<name>_lengths`. Other values become lists.
+    """Pad each tensor along time, and add `<name>_lengths`. One with no time is stacked. Other values become lists.
 
     `padding` gives a tensor's filler by name; the default is 0.
     """
@@ -28,22 +29,29 @@ def collate(rows: Sequence[Mapping[str, Any]], padding: Mapping[str, float] | No
         raise ValueError(f"`padding` names {', '.join(unknown)}, but the rows' tensors are: {', '.join(tensors)}.")
     for name in tensors:
         values = batch[name]
-        if values[0].ndim == 0:
+        time_axis = _time_axis(name, values[0], time_first="cam_view" in tensors)  # as a multi-view item is
+        if time_axis is None:
             batch[name] = torch.stack(values)
             continue
         if f"{name}_lengths" in batch:
             raise ValueError(f"The rows' own {name}_lengths would be overwritten. Leave it out with `columns=`.")
-        time_axis = 0 if "cam_view" in tensors else _time_axis(name, values[0])  # a multi-view item is time-first
         _check_paddable(name, values, time_axis)
         batch[name] = _pad(values, time_axis, (padding or {}).get(name, 0))
         batch[f"{name}_lengths"] = torch.tensor([value.shape[time_axis] for value in values])
     return batch
 
 
-def _time_axis(name: str, tensor: torch.Tensor) -> int:
+def _time_axis(name: str, tensor: torch.Tensor, time_first: bool) -> int | None:
+    """A reader's tensor says. One that the caller made, as by cropping, goes by the documented names."""
+    if not tensor.ndim:
+        return None
+    if time_first:
+        return 0
     if name.endswith(CODES):
-        return tensor.ndim - 1
-    return 1 if name.endswith((FRAMES, LATENTS)) and tensor.ndim == 4 else 0
+        by_name = tensor.ndim - 1
+    else:
+        by_name = 1 if name.endswith(("frames", "latents")) and tensor.ndim == 4 else 0
+    return getattr(tensor, TIME_AXIS, by_name)
 
 
 def _check_paddable(name: str, tensors: list[torch.Tensor], axis: int) -> None:

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 
 from prebake.errors import TerminalError
 from prebake.read.ids import IdIndex
-from prebake.read.layout import Frames, layout_of, select
+from prebake.read.layout import Embedding, Frames, layout_of, select
 from prebake.read.lengths import read_lengths, read_sizes
 from prebake.read.pinned import Location, pin
 from prebake.read.rows import Row, Rows
@@ -54,7 +54,13 @@ class ReleaseDataset(Dataset[Row]):
         return self._rows.at(self._position(key))
 
     def lengths(self, name: str | None = None) -> NDArray[np.int32]:
-        """Each row's frames in the tensor `name`, which can be left out if one feature gives all the tensors."""
+        """Each row's frames in the tensor `name`, which can be left out if one feature gives all the tensors.
+
+        A tensor with no time, such as an embedding, counts as one frame, and only if it is named or there is no other.
+        """
+        entries = [self._rows.layout.get(name)] if name else [] if self._rows.timed else self._rows.layout.values()
+        if any(isinstance(entry, Embedding) for entry in entries):
+            return np.ones(len(self), np.int32)
         return read_lengths(self._parts, self._tensor(name, "lengths"))
 
     def sizes(self, name: str | None = None) -> NDArray[np.int32]:
@@ -62,7 +68,7 @@ class ReleaseDataset(Dataset[Row]):
         return read_sizes(self._parts, self._tensor(name, "sizes"))
 
     def _tensor(self, name: str | None, method: str) -> Frames:
-        tensors = self._rows.tensors
+        tensors = self._rows.timed
         if name is None and len({entry.feature for entry in tensors.values()}) == 1:
             name = min(tensors, key=lambda name: tensors[name].frame_size)
         if name not in tensors:

@@ -7,18 +7,21 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import pyarrow as pa
 import torch
 
-from prebake.console import progress
+from prebake.console import log, progress
 from prebake.errors import TerminalError
 from prebake.options import suggest
-from prebake.read.layout import Frames, layout_of
+from prebake.read.layout import Layout, Plain, layout_of
 from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
+from prebake.read.preview import as_text
 from prebake.read.rows import Row, Rows, tensor_bytes
 from prebake.store import atomic
 from prebake.store.formats import Document
 from prebake.store.release import RELEASE_FILE, FeatureRecord, Release
+from prebake.store.roles import roles_of, with_role
 
 RECORD_FILE = ".export.json"
 RUN_BYTES = 4 << 20
@@ -39,9 +42,16 @@ class Exported(Document):
 def export(
     pinned: Pinned, folder: Path, split: str | None, feature_name: str | None, shard_bytes: float
 ) -> dict[str, Exported]:
-    feature = _choose_feature(pinned.release, feature_name)
     splits = pinned.open_each(split)
+    schema = next(iter(splits.values())).schema()
+    layout = layout_of(pinned.release, schema)
+    feature = _choose_feature(pinned.release, schema, feature_name)
+    tensors = _tensors_of(feature, layout)
     _check_writable(folder, list(splits))
+    if left_out := [name for name in layout if name not in ("id", "file_name", *tensors)]:
+        log.info(
+            "The shards hold only the tensors of %s, and leave out: %s.", feature.name, as_text(", ".join(left_out))
+        )
     with atomic.locked(folder / ".export.lock"):
         stale = [] if split else _earlier_splits(folder, pinned.release, feature)
         targets = [folder / name for name in dict.fromkeys([*splits, *stale])]
@@ -61,18 +71,23 @@ def export(
     return written
 
 
-def _choose_feature(release: Release, name: str | None) -> FeatureRecord:
+def _choose_feature(release: Release, schema: pa.Schema, name: str | None) -> FeatureRecord:
     features = {feature.name: feature for feature in release.features}
     if name is not None:
         if name not in features:
             raise TerminalError(f"Release {release.id} has no feature {name!r}. {suggest(name, features)}")
         return features[name]
-    likely = [
-        feature for feature in release.features if feature.prefix + "states" in feature.columns
-    ] or release.features
+    likely = [each for each in release.features if with_role(roles_of(each, schema), "states")] or release.features
     if len(likely) > 1:
         raise TerminalError(f"Release {release.id} holds {', '.join(features)}. Choose one with --feature.")
     return likely[0]
+
+
+def _tensors_of(feature: FeatureRecord, layout: Layout) -> list[str]:
+    names = [name for name, entry in layout.items() if not isinstance(entry, Plain) and entry.feature == feature.name]
+    if not names:
+        raise TerminalError(f"The feature {feature.name} has no tensors to export. Choose another with --feature.")
+    return names
 
 
 def _check_writable(folder: Path, splits: list[str]) -> None:
@@ -147,14 +162,13 @@ def _write_split(
 
 def _items(parts: Parts, release: Release, feature: FeatureRecord) -> Iterator[Row]:
     whole = layout_of(release, parts.schema())
-    tensors = [name for name, entry in whole.items() if isinstance(entry, Frames) and entry.feature == feature.name]
-    if not tensors:
-        raise TerminalError(f"The feature {feature.name} has no tensors to export. Choose another with --feature.")
+    tensors = _tensors_of(feature, whole)
     rows = Rows(parts, {name: entry for name, entry in whole.items() if name in ("id", "file_name", *tensors)})
     for run in parts.runs(RUN_BYTES, RUN_ROWS):
         for row in rows.of(run):
             file = re.split(r"[/\\]", str(row.get("file_name") or row["id"]))[-1]
-            yield {name.removeprefix(feature.prefix): row[name] for name in tensors} | {"file": file}
+            # Detached, so that the shards hold tensors with none of a reader's attributes.
+            yield {name.removeprefix(feature.prefix): row[name].detach() for name in tensors} | {"file": file}
 
 
 def _save(shard: list[Row], path: Path) -> int:

@@ -1,7 +1,6 @@
 """Which stored columns make up each value of a row, and which of those values are tensors."""
 
 import math
-import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,11 +13,10 @@ from numpy.typing import NDArray
 
 from prebake.errors import Reject, TerminalError
 from prebake.options import suggest
-from prebake.store.media_columns import IMAGES
 from prebake.store.release import FeatureRecord, Release
+from prebake.store.roles import Roles, block_of, roles_of, with_role
 
 CODES = "codes"
-FRAMES, LATENTS, DEPTHS = "frames", "latents", "depths"
 NO_LATENTS = (0, 0, 0, 0)
 
 
@@ -30,6 +28,19 @@ class Plain:
 
     def value(self, table: pa.Table, row: int) -> Any:
         return table[self.columns[0]][row].as_py()
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A feature's numbers with no time, of one shape in every row."""
+
+    columns: tuple[str]
+    feature: str
+    shape: tuple[int, ...]
+    time_axis = None
+
+    def value(self, table: pa.Table, row: int) -> NDArray[Any]:
+        return _block(table[self.columns[0]][row].values, self.shape[1:]).copy()
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,7 @@ class Frames:
 
     def value(self, table: pa.Table, row: int) -> NDArray[Any]:
         """A copy: writable, and free of its row group's memory."""
-        arrays = [self._view(table[column][row].values) for column in self.columns]
+        arrays = [_block(table[column][row].values, self.frame_shape) for column in self.columns]
         return np.stack(arrays) if self.stacked else arrays[0].copy()
 
     def shaped(self, numbers: NDArray[Any], table: pa.Table, row: int) -> NDArray[Any]:
@@ -60,11 +71,9 @@ class Frames:
     def frame_size(self) -> int:
         return math.prod(self.frame_shape)
 
-    def _view(self, frames: pa.Array) -> NDArray[Any]:
-        for _ in self.frame_shape:
-            frames = frames.flatten()
-        numbers: NDArray[Any] = frames.to_numpy()
-        return numbers.reshape(-1, *self.frame_shape)
+    @property
+    def time_axis(self) -> int:
+        return 1 if self.stacked or isinstance(self, Latents | Images) else 0
 
 
 @dataclass(frozen=True)
@@ -126,11 +135,19 @@ class Depths(Frames):
         return [table[column][row].as_py() for column in self.columns[1:]]
 
 
+def _block(items: pa.Array, item_shape: tuple[int, ...]) -> NDArray[Any]:
+    for _ in item_shape:
+        items = items.flatten()
+    numbers: NDArray[Any] = items.to_numpy()
+    return numbers.reshape(-1, *item_shape)
+
+
 def _unreadable(column: str, cause: str) -> TerminalError:
     return TerminalError(f"The release's {column} cannot be read: {cause}. Check it with `prebake verify`.")
 
 
-Layout = dict[str, Plain | Frames]
+Entry = Plain | Embedding | Frames
+Layout = dict[str, Entry]
 
 
 def layout_of(release: Release, schema: pa.Schema) -> Layout:
@@ -166,34 +183,27 @@ def _feature_layout(feature: FeatureRecord, schema: pa.Schema) -> Layout:
     if missing := [column for column in feature.columns if column not in schema.names]:
         raise TerminalError(f"The release's parts lack its column {missing[0]!r}. Check it with `prebake verify`.")
     layout: Layout = {}
-    length = feature.prefix + "encoded_len"  # a codec's mark, beside its layers
-    layers = tuple(
-        column for column in feature.columns if length in feature.columns and re.search(r"layer_\d+$", column)
-    )
-    if layers:
-        layout[feature.prefix + CODES] = Frames(layers, feature.name, (), pa.int32(), length, stacked=True)
-    return layout | {name: _entry(feature, schema.field(name)) for name in feature.columns if name not in layers}
+    roles = roles_of(feature, schema)
+    if layers := tuple(with_role(roles, "tokens")):
+        layout[feature.prefix + CODES] = Frames(layers, feature.name, (), pa.int32(), _length(roles), stacked=True)
+    return layout | {name: _entry(feature.name, schema.field(name), roles) for name in roles if name not in layers}
 
 
-def _entry(feature: FeatureRecord, column: pa.Field) -> Plain | Frames:
-    name = column.name
-    own = {each.removeprefix(feature.prefix): each for each in feature.columns}
-    if column.type == IMAGES:
-        sides = tuple(own[side] for side in ("height", "width") if side in own)
-        return Images((name,), feature.name, (), pa.uint8(), own.get("num_frames"), size_columns=sides)
-    if name == own.get(DEPTHS) and column.type == pa.list_(pa.binary()):
-        return Depths((name, own["height"], own["width"]), feature.name, (), pa.float32())
-    if (shape := own.get("latent_shape")) and name == own.get(LATENTS):
-        return Latents((name, shape), feature.name, (), pa.float16())
-    frame = None if name == shape else _frame_of(column.type)
-    return Frames((name,), feature.name, *frame) if frame else Plain((name,))
+def _entry(feature: str, column: pa.Field, roles: Roles) -> Entry:
+    name, block = column.name, block_of(column.type)
+    sides = (*with_role(roles, "height")[:1], *with_role(roles, "width")[:1])
+    if roles[name] == "pixels":
+        return Images((name,), feature, (), pa.uint8(), _length(roles), size_columns=sides)
+    if roles[name] == "depths":
+        return Depths((name, *sides), feature, (), pa.float32())
+    if not block or roles[name] in ("shape", "other"):
+        return Plain((name,))
+    if roles[name] == "latents":
+        return Latents((name, with_role(roles, "shape")[0]), feature, *block)
+    if pa.types.is_fixed_size_list(column.type):
+        return Embedding((name,), feature, block[0])
+    return Frames((name,), feature, *block)
 
 
-def _frame_of(kind: pa.DataType) -> tuple[tuple[int, ...], pa.DataType] | None:
-    """Its shape and type; None unless `kind` is a list of numbers, or of equal blocks of them."""
-    if not pa.types.is_list(kind):
-        return None
-    shape = []
-    while pa.types.is_fixed_size_list(kind := kind.value_type):
-        shape.append(kind.list_size)
-    return (tuple(shape), kind) if pa.types.is_integer(kind) or pa.types.is_floating(kind) else None
+def _length(roles: Roles) -> str | None:
+    return next(iter(with_role(roles, "length")), None)

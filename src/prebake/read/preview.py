@@ -10,7 +10,7 @@ import pyarrow as pa
 from prebake.console import count, duration
 from prebake.errors import TerminalError
 from prebake.read.ids import IdIndex
-from prebake.read.layout import Depths, Frames, Images, Plain, layout_of, stored_columns
+from prebake.read.layout import Depths, Entry, Images, layout_of, stored_columns
 from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
 
@@ -27,11 +27,11 @@ def preview(pinned: Pinned, split: str | None, rows: int, row_id: str | None) ->
         chosen = [(name, position) for name, parts in splits.items() for position in range(min(rows, parts.rows))]
     else:
         chosen = [_find(pinned, splits, row_id)]
-    yield from map(_as_text, _summary(pinned))
+    yield from map(as_text, _summary(pinned))
     for name, position in chosen:
         yield ""
-        yield _as_text(f"{name}[{position}]")
-        yield from map(_as_text, _row(pinned, splits[name], position))
+        yield as_text(f"{name}[{position}]")
+        yield from map(as_text, _row(pinned, splits[name], position))
 
 
 def _find(pinned: Pinned, splits: dict[str, Parts], row_id: str) -> tuple[str, int]:
@@ -40,7 +40,7 @@ def _find(pinned: Pinned, splits: dict[str, Parts], row_id: str) -> tuple[str, i
             return name, position
     raise TerminalError(
         f"{pinned.origin} has no row {row_id!r} in {', '.join(splits)}. "
-        "An id is <source name>/<key>; rejects.parquet names the samples that have no row."
+        "An id is <source name>/<key>; rejects.parquet and dropped.parquet name the samples that have no row."
     )
 
 
@@ -52,6 +52,8 @@ def _summary(pinned: Pinned) -> Iterator[str]:
     yield f"{release.recipe}: {'preview' if release.preview else 'release'} {release.id}, built {release.created}"
     yield f"{count(release.rows, 'row')} ({splits})" + (f", {duration(seconds)} of media" if seconds else "")
     yield f"{release.samples - release.rows:,} rejected" + (f" ({reasons})" if reasons else "")
+    if release.skipped:
+        yield f"{release.skipped:,} skipped"
     for feature in release.features:
         yield ""
         yield feature.name
@@ -65,7 +67,7 @@ def _row(pinned: Pinned, parts: Parts, position: int) -> Iterator[str]:
     return _aligned({name: _glimpse(entry, table) for name, entry in layout.items()})
 
 
-def _glimpse(entry: Plain | Frames, table: pa.Table) -> Any:
+def _glimpse(entry: Entry, table: pa.Table) -> Any:
     """The value of the table's one row. Of images and depth maps, only the first is decoded."""
     if not (isinstance(entry, Images | Depths) and (frames := entry.count(table, 0))):
         return entry.value(table, 0)
@@ -98,5 +100,5 @@ def describe(value: Any) -> str:
     return "(null)" if value is None else str(value)
 
 
-def _as_text(line: str) -> str:
+def as_text(line: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), line)

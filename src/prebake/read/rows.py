@@ -6,19 +6,20 @@ from typing import Any
 import pyarrow as pa
 import torch
 
-from prebake.read.layout import Frames, Layout, stored_columns
+from prebake.read.layout import Entry, Frames, Layout, Plain, stored_columns
 from prebake.read.origins import FolderOrigin
 from prebake.read.parts import Parts
 
 Row = dict[str, Any]
+TIME_AXIS = "prebake_time_axis"  # an attribute of a row's tensor, for `collate`; None if it has no time
 
 
 class Rows:
     def __init__(self, parts: Parts, layout: Layout) -> None:
         self.parts, self.layout = parts, layout
-        self.tensors = {name: entry for name, entry in layout.items() if isinstance(entry, Frames)}
+        self.timed = {name: entry for name, entry in layout.items() if isinstance(entry, Frames)}
         on_disk = isinstance(parts.origin, FolderOrigin)  # the Hub is better asked for many rows at once
-        self._halves = [name for name, entry in self.tensors.items() if on_disk and entry.number_type == pa.float16()]
+        self._halves = [name for name, entry in self.timed.items() if on_disk and entry.number_type == pa.float16()]
         self._last_group: tuple[range, pa.Table] = (range(0), None)
 
     def at(self, position: int) -> Row:
@@ -43,7 +44,7 @@ class Rows:
         rest = [column for column in stored_columns(self.layout) if column not in quick]
         table = self.parts.read(range(position, position + 1), rest)
         row = _make_row({name: entry for name, entry in self.layout.items() if name not in quick}, table, 0)
-        row |= {name: torch.from_numpy(self.tensors[name].shaped(flat, table, 0)) for name, flat in quick.items()}
+        row |= {name: _given(self.timed[name], self.timed[name].shaped(flat, table, 0)) for name, flat in quick.items()}
         return {name: row[name] for name in self.layout}
 
 
@@ -52,7 +53,12 @@ def tensor_bytes(row: Row) -> int:
 
 
 def _make_row(layout: Layout, table: pa.Table, number: int) -> Row:
-    values = {name: entry.value(table, number) for name, entry in layout.items()}
-    return {
-        name: torch.from_numpy(value) if isinstance(layout[name], Frames) else value for name, value in values.items()
-    }
+    return {name: _given(entry, entry.value(table, number)) for name, entry in layout.items()}
+
+
+def _given(entry: Entry, value: Any) -> Any:
+    if isinstance(entry, Plain):
+        return value
+    tensor = torch.from_numpy(value)
+    setattr(tensor, TIME_AXIS, entry.time_axis)
+    return tensor

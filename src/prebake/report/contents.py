@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from prebake.read.layout import Frames, Plain
 from prebake.report.exhibits import spread
 from prebake.report.subject import Subject
+from prebake.store.roles import block_of, roles_of, with_role
 
 RUNS, RUN_ROWS, RUN_BYTES = 64, 128, 16 << 20
 MOST_VALUES, MOST_LETTERS = 12, 40  # beyond these, a column holds no labels
@@ -84,18 +85,20 @@ def read_contents(subject: Subject) -> Contents:
 
 
 def labelled_columns(subject: Subject) -> dict[str, list[str]]:
-    """The `probs` of each feature that states its `labels`."""
+    """The probabilities of each feature that states its `labels`."""
+    schema = subject.parts.schema()
     return {
         column: labels
         for feature in subject.release.features
         if isinstance(labels := feature.facts.get("labels"), list)
-        and isinstance(entry := subject.layout.get(column := feature.prefix + "probs"), Frames)
-        and entry.frame_shape == (len(labels),)
+        for column in with_role(roles_of(feature, schema), "probabilities")
+        if (block := block_of(schema.field(column).type)) and block[0] == (len(labels),)
     }
 
 
 def likeliest(probs: NDArray[Any], labels: list[str]) -> tuple[str, float]:
     """By the mean over a clip's frames."""
+    probs = np.atleast_2d(probs)  # pooled ones are one frame
     means = probs.sum(axis=0, dtype=np.float64) / max(len(probs), 1)
     return str(labels[means.argmax()]), float(means.max())
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prebake.read.layout import Depths, Frames, Images, Latents, Plain
+from prebake.read.layout import Depths, Embedding, Frames, Images, Latents, Plain
 from prebake.read.preview import describe
 from prebake.report.contents import labelled_columns, likeliest
 from prebake.report.exhibits import false_colour, heat_map, picture, spread
@@ -79,11 +79,11 @@ def _sample(subject: Subject, position: int, exhibits: list[Exhibit]) -> Sample:
     [values] = cells.select(small).flatten().to_pylist()
     name, text = values.pop("id"), values.pop("text", None)
     sample = Sample(name, text, {key: describe(value) for key, value in values.items() if value is not None}, exhibits)
-    tensors = [(key, entry) for key, entry in subject.layout.items() if isinstance(entry, Frames)]
+    tensors = [(key, entry) for key, entry in subject.layout.items() if not isinstance(entry, Plain)]
     labelled = labelled_columns(subject)
     for key, entry in tensors[:MOST_TENSORS]:
         table = subject.parts.read(row, entry.columns)  # one at a time: a column of one row can be 300 MB
-        if table[entry.columns[0]].null_count == 0 and entry.count(table, 0):
+        if table[entry.columns[0]].null_count == 0 and len(table[entry.columns[0]][0]):
             with suppress(ValueError):  # gaps, or layers of unequal length, make no picture
                 shape, pictures = _draw(entry, table)
                 sample.tensors[f"{key} {list(shape)}"] = pictures
@@ -100,7 +100,7 @@ def _holds_bytes(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.large_binary()) or any(map(_holds_bytes, inner))
 
 
-def _draw(entry: Frames, table: pa.Table) -> tuple[tuple[int, ...], list[Exhibit]]:
+def _draw(entry: Embedding | Frames, table: pa.Table) -> tuple[tuple[int, ...], list[Exhibit]]:
     if isinstance(entry, Images | Depths):
         total, pictures = entry.count(table, 0), []
         for number in spread(total, FRAMES_SHOWN):
@@ -110,6 +110,8 @@ def _draw(entry: Frames, table: pa.Table) -> tuple[tuple[int, ...], list[Exhibit
             pictures.append(picture(label, frame.transpose(1, 2, 0)) if is_image else false_colour(label, frame[None]))
         return (*frame.shape[:-2], total, *frame.shape[-2:]), pictures
     value = entry.value(table, 0)
+    if isinstance(entry, Embedding):
+        return value.shape, [heat_map("", value.reshape(-1, value.shape[-1]))]
     if isinstance(entry, Latents):
         steps = spread(value.shape[1], FRAMES_SHOWN)
         return value.shape, [false_colour(f"Step {step}, first three channels", value[:, step]) for step in steps]

@@ -16,6 +16,8 @@ RELEASE_FILE = "release.json"
 CARD_FILE = "README.md"
 REJECTS_FILE = "rejects.parquet"
 REJECTS = pa.schema(dict.fromkeys(["id", "feature", "reason", "detail"], pa.string()))
+DROPPED_FILE = "dropped.parquet"  # only if it has rows
+DROPPED = pa.schema(dict.fromkeys(["id", "column", "value"], pa.string()))
 
 Bounds = tuple[float | None, float | None]  # the least and the most that a number can be; None for no limit
 

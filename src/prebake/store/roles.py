@@ -37,15 +37,15 @@ def block_of(kind: pa.DataType) -> tuple[tuple[int, ...], pa.DataType] | None:
     while pa.types.is_fixed_size_list(kind):
         sides.append(kind.list_size)
         kind = kind.value_type
-    return (tuple(sides), kind) if _is_number(kind) else None
+    return (tuple(sides), kind) if is_number(kind) else None
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def _is_flat(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) and _is_number(kind.value_type)
+    return pa.types.is_list(kind) and is_number(kind.value_type)
 
 
 # What each role asks of a column's type. The first of `_OF_A_TYPE` that fits is the role of one that states none.
@@ -56,7 +56,7 @@ _FITS: dict[str, tuple[str, Callable[[pa.DataType], object]]] = {
     "pixels": (str(IMAGES), IMAGES.equals),
     "depths": ("a list of bytes", pa.list_(pa.binary()).equals),
     "text": ("a string", lambda kind: pa.types.is_string(kind) or pa.types.is_large_string(kind)),
-    "number": ("an integer or a float", _is_number),
+    "number": ("an integer or a float", is_number),
     "other": ("anything", lambda kind: True),
 }
 _OF_A_TYPE = ("pixels", "tensor", "text", "number", "other")

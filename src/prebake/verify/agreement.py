@@ -1,4 +1,4 @@
-"""How well recomputed values agree with stored ones, by a column's type alone."""
+"""How well recomputed values agree with stored ones, by each column's type, role and bounds."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,11 +10,15 @@ from numpy.typing import NDArray
 
 from prebake.console import count
 from prebake.errors import Reject
+from prebake.features import Column
 from prebake.media.image import decode_image
 from prebake.store.media_columns import IMAGES
+from prebake.verify.round_trip import word_errors, words_of
 
 MIN_TOKEN_SHARE = 0.999
 MIN_TOKEN_SHARE_OF_A_ROW = 0.5  # so that a large sample cannot hide a wrong row
+MIN_WORD_SHARE = 0.98  # rounding can tip one choice of a decoder, and the words after it
+MAX_CHANGE_IN_BOUNDS = 0.004  # of the distance between them: 0.02 of a score from 0 to 5
 MIN_COSINE = 0.999
 MAX_NORM_CHANGE = 0.02  # a cosine is blind to scale
 ROUNDING = 1e-3  # a frame this close in every value agrees: near zero, direction means nothing
@@ -29,18 +33,23 @@ class Agreement:
     rows: int = 0
     tokens: int = 0
     equal_tokens: int = 0
+    words: int = 0
+    equal_words: int = 0
     lowest_cosine: float | None = None
     disagreements: dict[str, str] = field(default_factory=dict)  # by id
 
     @property
     def agrees(self) -> bool:
-        return not self.disagreements and self.equal_tokens >= MIN_TOKEN_SHARE * self.tokens
+        alike = self.equal_tokens >= MIN_TOKEN_SHARE * self.tokens and self.equal_words >= MIN_WORD_SHARE * self.words
+        return alike and not self.disagreements
 
     def __str__(self) -> str:
         measures = []
         if self.tokens:  # rounded down, so that 100% means all
             share = math.floor(1e5 * self.equal_tokens / self.tokens) / 1e3
             measures.append(f"{share:g}% of {self.tokens:,} tokens are equal ({MIN_TOKEN_SHARE:.1%} needed)")
+        if self.words:
+            measures.append(f"{self.equal_words:,} of {self.words:,} words are equal ({MIN_WORD_SHARE:.0%} needed)")
         if self.lowest_cosine is not None:
             measures.append(f"the lowest frame cosine is {self.lowest_cosine:.6f} ({MIN_COSINE} needed)")
         verdict = f"{self.feature} {'agrees' if self.agrees else 'DISAGREES'} with the plain path"
@@ -49,10 +58,13 @@ class Agreement:
         )
 
     @classmethod
-    def of_row(cls, feature: str, row_id: str, columns: dict[str, tuple[pa.Array, pa.Array]]) -> Self:
+    def of_row(cls, feature: str, row_id: str, columns: list[tuple[Column, pa.Array, pa.Array]]) -> Self:
         """Each column's stored and recomputed value, as arrays of one."""
         row = cls(feature, rows=1)
-        faults = [f"{name} {fault}" for name, pair in columns.items() if (fault := row._compare(name, *pair))]
+        faults = [f"{each.name} {fault}" for each, *pair in columns if (fault := row._compare(each, *pair))]
+        if row.equal_words < row.words:  # the row's other values, such as a confidence, follow from its words
+            is_near = row.equal_words >= min(MIN_TOKEN_SHARE_OF_A_ROW * row.words, row.words - 1)
+            faults = [] if is_near else [f"{row.equal_words:,} of its {row.words:,} words are equal"]
         if row.equal_tokens < MIN_TOKEN_SHARE_OF_A_ROW * row.tokens:
             faults.append(f"{row.equal_tokens:,} of its {row.tokens:,} tokens are equal")
         if faults:
@@ -67,6 +79,8 @@ class Agreement:
         self.rows += other.rows
         self.tokens += other.tokens
         self.equal_tokens += other.equal_tokens
+        self.words += other.words
+        self.equal_words += other.equal_words
         self.disagreements |= other.disagreements
         if other.lowest_cosine is not None:
             self._note_cosine(other.lowest_cosine)
@@ -74,12 +88,18 @@ class Agreement:
     def _note_cosine(self, cosine: float) -> None:
         self.lowest_cosine = cosine if self.lowest_cosine is None else min(cosine, self.lowest_cosine)
 
-    def _compare(self, name: str, stored: pa.Array, fresh: pa.Array) -> str | None:
+    def _compare(self, column: Column, stored: pa.Array, fresh: pa.Array) -> str | None:
+        if column.fills_text:
+            fewer, more = sorted((words_of(each[0].as_py() or "") for each in (stored, fresh)), key=len)
+            self.words += len(more)
+            self.equal_words += len(more) - word_errors(more, fewer)
+            return None
         if fresh.type == IMAGES:
             return None if _same_pictures(stored, fresh) else "has other pixels"
         ours, theirs = _tensor(stored), _tensor(fresh)
-        if ours is None or theirs is None or name.endswith("shape"):
-            return None if _same_values(stored[0].as_py(), fresh[0].as_py()) else "has another value"
+        if ours is None or theirs is None or column.role == "shape":
+            is_same = _same_values(stored[0].as_py(), fresh[0].as_py(), _leeway(column))
+            return None if is_same else "has another value"
         if ours.shape != theirs.shape:
             return f"has the shape {list(ours.shape)}, and {list(theirs.shape)} when recomputed"
         if theirs.dtype.kind == "f":
@@ -119,9 +139,14 @@ def _tensor(cell: pa.Array) -> NDArray[Any] | None:
     return np.reshape(values.to_numpy(zero_copy_only=False), shape) if is_number else None
 
 
-def _same_values(ours: Any, theirs: Any) -> bool:
+def _leeway(column: Column) -> float:
+    least, most = column.bounds or (None, None)
+    return ROUNDING if least is None or most is None else MAX_CHANGE_IN_BOUNDS * (most - least)
+
+
+def _same_values(ours: Any, theirs: Any, leeway: float = ROUNDING) -> bool:
     if isinstance(ours, float) and isinstance(theirs, float):
-        return math.isclose(ours, theirs, rel_tol=ROUNDING, abs_tol=ROUNDING)
+        return math.isclose(ours, theirs, rel_tol=ROUNDING, abs_tol=leeway)
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return _same_values(list(ours.values()), list(theirs.values()))
     if isinstance(ours, list) and isinstance(theirs, list):

@@ -52,7 +52,7 @@ def match_feature(
 
 def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str) -> Agreement:
     """A sample that turns out to have changed goes to `draw.left_out`."""
-    agreement, schema = Agreement(feature.label), feature.describe(model_path(feature, planned.model)).schema
+    agreement, spec = Agreement(feature.label), feature.describe(model_path(feature, planned.model))
     with _tuning_off():
         encoder = LoadedFeature(feature, planned.model, device)
         for sample, payload in read_media(f"Recomputing {feature.label}", feature, draw):
@@ -64,10 +64,11 @@ def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str
                 found = Agreement.of_reject(feature.label, sample.id, result)
             else:
                 stored = sample.row.read(list(planned.record.columns))
-                pairs = {
-                    column.name: (stored[feature.prefix + column.name], cell_of(result[column.name], column.type))
-                    for column in schema
-                }
+                pairs = [
+                    (column, stored[feature.prefix + column.name], cell_of(result[column.name], column.type))
+                    for column in spec.columns
+                    if not column.derive
+                ]
                 found = Agreement.of_row(feature.label, sample.id, pairs)
             if sample.may_have_changed and not found.agrees:
                 draw.left_out[sample.id] = PROBABLY_CHANGED

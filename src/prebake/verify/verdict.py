@@ -7,11 +7,11 @@ from pathlib import Path
 from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.features import Feature
-from prebake.features.invariants import codebook_size, has_tokens
+from prebake.features.invariants import codebook_size
 from prebake.media.audio import Audio, decode_audio
 from prebake.recipe import load_recipe
 from prebake.store.cache import Row
-from prebake.store.release import Release, read_release
+from prebake.store.release import FeatureRecord, Release, read_release
 from prebake.store.run import PlannedFeature
 from prebake.store.workspace import Workspace
 from prebake.verify.agreement import Agreement
@@ -78,7 +78,7 @@ def verify(folder: Path, sampling: Sampling | None = None) -> Verdict:
     if sampling:
         return _verify_with_recipe(folder, release, sampling)
     for feature in release.features:
-        if has_tokens(feature) and not codebook_size(feature):
+        if _is_codec(feature) and not codebook_size(feature):
             log.warning("The release does not state the size of %s's codebooks. --recipe looks it up.", feature.name)
     require_whole(folder, release)
     return Verdict(release)
@@ -87,7 +87,7 @@ def verify(folder: Path, sampling: Sampling | None = None) -> Verdict:
 def _verify_with_recipe(folder: Path, release: Release, sampling: Sampling) -> Verdict:
     recipe = load_recipe(sampling.recipe_file)
     if sampling.whisper:
-        if not any(map(has_tokens, release.features)):
+        if not any(map(_is_codec, release.features)):
             raise TerminalError(f"The round trip is for codec tokens, and {folder} has none. Take out --round-trip.")
         require_whisper()
     workspace = Workspace.open(sampling.workspace)
@@ -99,9 +99,14 @@ def _verify_with_recipe(folder: Path, release: Release, sampling: Sampling) -> V
         round_trips = [
             round_trip(planned, _with_audio(feature, planned, drawn), sampling.whisper, recipe.device)
             for feature, planned in features
-            if sampling.whisper and has_tokens(planned.record)
+            if sampling.whisper and _is_codec(planned.record)
         ]
     return Verdict(release, agreements, round_trips, drawn.left_out)
+
+
+def _is_codec(feature: FeatureRecord) -> bool:
+    """prebake can look up its codebooks and decode its tokens, as it cannot those of another kind."""
+    return feature.kind == "codec_tokens"
 
 
 def _with_audio(feature: Feature, planned: PlannedFeature, drawn: Draw) -> Iterator[tuple[Row, Audio]]:

@@ -13,10 +13,22 @@ from prebake.console import count, progress
 from prebake.errors import TerminalError
 from prebake.features.invariants import breaches
 from prebake.store.formats import ROW_GROUP_BYTES, cut_by_size, is_damage, open_table
-from prebake.store.release import CARD_FILE, REJECTS, REJECTS_FILE, RELEASE_FILE, Part, Release, StoredFile, damage_to
+from prebake.store.release import (
+    CARD_FILE,
+    DROPPED,
+    DROPPED_FILE,
+    REJECTS,
+    REJECTS_FILE,
+    RELEASE_FILE,
+    Part,
+    Release,
+    StoredFile,
+    damage_to,
+)
 
 HELD_BYTES = 16 << 20  # or one larger row
 FAULTS_SHOWN = 20
+_LISTS = {REJECTS_FILE: REJECTS.names, DROPPED_FILE: DROPPED.names}  # of the samples that have no row
 
 
 def require_whole(folder: Path, release: Release) -> None:
@@ -26,7 +38,7 @@ def require_whole(folder: Path, release: Release) -> None:
         for file in release.files:
             if damage := damage_to(folder, file):
                 damaged.append(damage)
-            elif isinstance(file, Part) or file.path == REJECTS_FILE:
+            elif isinstance(file, Part) or file.path in _LISTS:
                 wrong += audit.faults_in(file)
             advance(file.size / 1e6)
     if faults := damaged + wrong or list(audit.faults_in_totals()):
@@ -42,6 +54,7 @@ def require_whole(folder: Path, release: Release) -> None:
 
 def _unlisted(folder: Path, release: Release) -> Iterator[str]:
     present = {f"data/{path.name}" for path in folder.glob("data/*.parquet")} | {CARD_FILE, REJECTS_FILE}
+    present |= {path.name for path in folder.glob(DROPPED_FILE)}
     for name in sorted(present - {file.path for file in release.files}):
         yield f"{name} is not listed in {RELEASE_FILE}"
 
@@ -55,6 +68,7 @@ class _Audit:
         self._columns = ["id", *(name for feature in release.features for name in feature.columns)]
         self._schema: pa.Schema | None = None
         self._hashes: list[NDArray[np.int64]] = [np.empty(0, np.int64)]
+        self._dropped: list[NDArray[np.int64]] = [np.empty(0, np.int64)]
         self._sources: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
 
@@ -77,6 +91,8 @@ class _Audit:
             yield f"the parts have {in_parts} rows, and the sources account for {release.rows}"
         if repeats := int(np.count_nonzero(hashes[1:] == hashes[:-1])):
             yield f"the rows and rejects have {count(repeats, 'repeated id')}"
+        if both := int(np.isin(np.concatenate(self._dropped), hashes).sum()):
+            yield f"{DROPPED_FILE} lists {count(both, 'id')} of the rows or the rejects"
         stated: Counter[str] = Counter()
         for source in release.sources:  # a name may hold a slash
             stated[source.name.partition("/")[0]] += source.rows
@@ -87,11 +103,11 @@ class _Audit:
 
     def _shape_faults(self, file: StoredFile, table: pq.ParquetFile) -> Iterator[str]:
         schema = table.schema_arrow
-        if (found := table.metadata.num_rows) != self._rows[file.path]:
+        if (found := table.metadata.num_rows) != self._rows.get(file.path, found):
             yield f"has {found} rows, not {self._rows[file.path]}"
-        owed = REJECTS.names if file.path == REJECTS_FILE else self._columns
+        owed = _LISTS.get(file.path, self._columns)
         yield from (f"lacks the column {name!r}" for name in owed if name not in schema.names)
-        if file.path != REJECTS_FILE:
+        if file.path not in _LISTS:
             self._schema = self._schema or schema
             if not schema.equals(self._schema):
                 yield "has other columns or types than the first part"
@@ -99,18 +115,18 @@ class _Audit:
     def _row_faults(self, file: StoredFile, table: pq.ParquetFile) -> Iterator[str]:
         totals: Counter[str] = Counter()
         examples: dict[str, str] = {}
-        for rows in _in_pieces(table, ["id", "reason"] if file.path == REJECTS_FILE else self._columns):
+        for rows in _in_pieces(table, _LISTS.get(file.path, self._columns)):
             ids = rows["id"].to_pylist()
-            self._hashes.append(np.fromiter(map(hash, ids), np.int64))
+            (self._dropped if file.path == DROPPED_FILE else self._hashes).append(np.fromiter(map(hash, ids), np.int64))
             if file.path == REJECTS_FILE:
                 self._reasons.update(rows["reason"].to_pylist())
+            if file.path in _LISTS:
                 continue
             self._sources.update(str(each).partition("/")[0] for each in ids)
             for feature in self._release.features:
-                columns = {name.removeprefix(feature.prefix): rows[name] for name in feature.columns}
-                for name, what, where in breaches(feature, columns):
+                for name, what, where in breaches(feature, rows):
                     if where.any():
-                        totals[fault := f"{feature.prefix}{name} {what}"] += int(where.sum())
+                        totals[fault := f"{name} {what}"] += int(where.sum())
                         examples.setdefault(fault, ids[where.argmax()])
         for fault, total in totals.items():
             yield f"has {count(total, 'row')} whose {fault}, such as {examples[fault]}"

@@ -1,16 +1,13 @@
 """What the first release of prebake wrote, and the fingerprints that it gave, hold for every later version."""
 
-import json
 import shutil
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from prebake.read import ReleaseDataset
-from support.project import ROOT, Project, invoke
+from support.project import Project
+from support.stored import FIXTURES, contents, put_in_place, succeeds
 
-BUILT_AT = "/data/project"
 FIRST = {"clips/train/a.wav", "clips/train/b.wav", "clips/test/c.wav"}
 SECOND = FIRST | {"clips/train/d.wav"}
 THIRD = SECOND | {"clips/train/e.wav", "clips/train/f.wav"}
@@ -20,7 +17,7 @@ THIRD = SECOND | {"clips/train/e.wav", "clips/train/f.wav"}
 def moved(tmp_path, monkeypatch):
     """The fixture, in another folder than the one that its runs name."""
     project = Project(tmp_path / "project")
-    shutil.copytree(ROOT / "tests/fixtures/format_1", project.root, symlinks=True, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "format_1", project.root, symlinks=True, dirs_exist_ok=True)
     project.workspace = project.root / "workspace"
     monkeypatch.setenv("PREBAKE_WORKSPACE", str(project.workspace))
     return project
@@ -28,28 +25,11 @@ def moved(tmp_path, monkeypatch):
 
 @pytest.fixture
 def in_place(moved):
-    """As if it had been built where it now is."""
-    for path in moved.workspace.glob("runs/*/*/*.json"):
-        path.write_text(path.read_text().replace(BUILT_AT, str(moved.root)))
-    shard = moved.workspace / "runs/tones/000003/shards/0001.parquet"
-    table = pq.read_table(shard)
-    rows = json.loads(json.dumps(table.to_pylist()).replace(BUILT_AT, str(moved.root)))
-    pq.write_table(pa.Table.from_pylist(rows, table.schema), shard)
-    return moved
+    return put_in_place(moved, "/data/project")
 
 
 def add_later_clips(project):
     shutil.copytree(project.root / "later", project.clips / "train", dirs_exist_ok=True)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def succeeds(*arguments):
-    result = invoke(*arguments)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 def test_its_releases_are_whole_and_agree_with_todays_code(moved):

@@ -71,7 +71,7 @@ class Checkout:
         [(kind, target)] = tomllib.loads(pyproject)["project"]["entry-points"]["prebake.features"].items()
         point = EntryPoint(kind, target, "prebake.features")
         self.monkeypatch.setitem(sys.modules, point.module, SimpleNamespace(**self.namespace))
-        self.monkeypatch.setattr(kinds, "_entry_points", lambda: {kind: {point}})
+        self.monkeypatch.setattr(kinds, "_entry_points", lambda group: {kind: {point}})
         self.publish(kind, "recipes/demo", {"kind": kind})
 
     def publish(self, name, source, feature):

@@ -26,11 +26,17 @@ class Transcript(Feature):
     columns = [
         Column("heard", pa.string(), "What Whisper hears; empty if it hears no speech", fills_text=True),
         Column("heard_language", pa.string(), "Whisper's code for the language; empty if it hears no speech"),
-        Column("heard_confidence", pa.float32(), "The geometric mean of the tokens' probabilities, from 0 to 1"),
+        Column(
+            "heard_confidence",
+            pa.float32(),
+            "The geometric mean of the tokens' probabilities, from 0 to 1",
+            bounds=(0, 1),
+        ),
         Column(
             "cer",
             pa.float32(),
             "Character edits from the source's text to what was heard, over the text's length; null with no text",
+            bounds=(0, None),
             derive=lambda table: character_error_rates(table["text"], table["heard"]),
         ),
     ]

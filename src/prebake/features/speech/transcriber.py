@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 import torch
 
+from prebake.console import count, log
 from prebake.errors import Reject
 from prebake.features.base import Encoder
 from prebake.features.compute import Compute
@@ -24,7 +25,7 @@ from prebake.media.payload import Seconds
 from prebake.media.resample import resample
 from prebake.store.cache import Row
 
-GPU_BATCH_SECONDS = 640.0  # 16 clips of 10 s, each with its window
+GPU_BATCH_SECONDS = 16 * WINDOW_SECONDS
 LOWEST_PEAK = 0.01  # far below this, Whisper takes speech for silence
 SHORTEST_TO_HALVE = 6 * RATE
 NO_SPEECH = 0.5  # above this probability a line is taken as invented,
@@ -36,7 +37,7 @@ UNSPACED = {"bo", "ja", "km", "lo", "my", "th", "yue", "zh"}
 @dataclass(frozen=True)
 class Windows:
     sounding: list[Samples]  # those of a clip that may hold speech
-    seconds: Seconds  # the clip's and one window's, which it fills however short it is
+    seconds: Seconds
 
 
 class _Hearing:
@@ -72,27 +73,30 @@ class Transcriber(Encoder[Windows]):
         if compute.batch_seconds is None and self.device.type == "cuda":
             compute = compute._replace(batch_seconds=GPU_BATCH_SECONDS)
         self.batch_seconds, self.lanes = tune(whisper, self._probe, RATE, self.device, compute)
+        self._at_once = max(int(self.batch_seconds // WINDOW_SECONDS), 1)  # the shortest clip fills a window too
 
     def prepare(self, audio: Audio) -> Windows:
         sounding = [window for window in windows_of(resample(audio, RATE)) if not is_steady(window)]
-        return Windows(sounding, audio.seconds + WINDOW_SECONDS)
+        return Windows(sounding, audio.seconds)
 
     def encode(self, batch: Sequence[Windows]) -> list[Row | Reject]:
         hearings = [_Hearing(clip, self._language) for clip in batch]
-        most = max(int(self.batch_seconds // WINDOW_SECONDS), 1)
-        while any(hearing.waiting for hearing in hearings):
-            try:
-                self._hear_some(hearings, most)
-            except MemoryError:
-                if len(batch) > 1 or most == 1:
-                    raise
-                hearings, most = [_Hearing(batch[0], self._language)], most // 2  # nobody else can halve one clip
-        return [self._row(hearing) for hearing in hearings]
+        try:
+            while any(hearing.waiting for hearing in hearings):
+                self._hear_some(hearings)
+        except MemoryError:
+            if self._at_once == 1:
+                raise
+            self._at_once //= 2  # a smaller batch would not help a long clip
+            log.warning("Out of memory; Whisper now hears %s at once.", count(self._at_once, "window"))
+        else:
+            return [self._row(hearing) for hearing in hearings]
+        return self.encode(batch)
 
-    def _hear_some(self, hearings: list[_Hearing], most: int) -> None:
+    def _hear_some(self, hearings: list[_Hearing]) -> None:
         taken: list[tuple[_Hearing, tuple[int, ...], Samples]] = []
         for hearing in (each for each in hearings if each.waiting):
-            taken += [(hearing, place, window) for place, window in hearing.take(most - len(taken))]
+            taken += [(hearing, place, window) for place, window in hearing.take(self._at_once - len(taken))]
         with inference(), computing_in(self._precision, self.device):
             states = self._whisper.encode([_audible(window) for *_, window in taken])
             lines = self._whisper.decode(states, [hearing.language for hearing, *_ in taken])

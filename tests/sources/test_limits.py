@@ -21,9 +21,10 @@ from prebake import text, yaml_file
 from prebake.errors import Reject
 from prebake.features.framed import VisualFeature
 from prebake.features.multiview import Multiview
-from prebake.media import audio, audio_readers, clip, image, timeline
+from prebake.media import audio, clip, image, timeline
 from prebake.media.payload import Payload
 from prebake.media.sizes import Size
+from prebake.media.sound import track
 from prebake.media.video import Selection
 from prebake.media.views import saved_tensor
 from prebake.media.views.files import MAX_CAMERA_BYTES
@@ -48,8 +49,8 @@ def test_the_docs_state_the_limits_of_the_code():
     rows = re.findall(r"^\| (.+?) \| ([\d,]+) ?(\w*) \|", section, re.M)
     [most_frames] = {kind.model_fields["max_frames"].metadata[-1].le for kind in (VisualFeature, Multiview)}
     assert {what: int(number.replace(",", "")) * units[unit] for what, number, unit in rows} == {
-        "An audio clip or span": audio.MAX_SECONDS,
-        "Its samples, in all channels": audio_readers.MAX_VALUES,
+        "An audio clip, span or file to cut": track.MAX_SECONDS,
+        "Its samples, in all channels": track.MAX_VALUES,
         "A video": timeline.MAX_VIDEO_SECONDS,
         "Pixels in an image or a frame": image.MAX_PIXELS,
         "An image's file": image.MAX_IMAGE_BYTES,
@@ -194,7 +195,7 @@ def wav_header(rate, channels, size):
 def test_a_large_file_is_judged_by_its_header_and_decoded_if_it_fits(project, monkeypatch):
     project.configure(max_rejected=1).add_clips(1)
     write_sparse(project.clips / "long.wav", wav_header(2000, 1, size := 2000 * 7 * 3600), size + 44)
-    monkeypatch.setattr(payload_reader, "MOST_HELD_AUDIO_BYTES", 0)
+    monkeypatch.setattr(payload_reader, "MOST_HELD_BYTES", 0)
     samples, reader = Scan(project).samples, payload_reader.PayloadReader()
 
     def decode(name):

@@ -1,13 +1,18 @@
 """Time spans of long files, from NeMo manifests."""
 
+import tarfile
+from collections import Counter
+
 import numpy as np
 import pytest
 
-from prebake.media import audio as decoding
 from prebake.media.audio import decode_audio
 from prebake.media.payload import Payload, Span
+from prebake.media.sound import cursor
 from prebake.sources import payload_reader
-from support.sources import Scan, audio, json_lines, write_files
+from prebake.sources.location import Location, Member, digest_of_span
+from prebake.store.digests import digest_of
+from support.sources import Scan, audio, json_lines, tar, write_files
 
 
 def manifest(project, *rows, files=("a.wav",), format="WAV"):
@@ -45,12 +50,24 @@ def test_a_moved_span_is_computed_and_an_edited_transcript_is_not(project):
     assert project.run()["computed"] == 1
 
 
-def test_each_file_is_read_and_decoded_once_for_all_its_spans(project, monkeypatch):
+@pytest.mark.parametrize("most_held", [0, 1 << 20])
+def test_each_file_is_hashed_and_decoded_once_for_all_its_spans(project, monkeypatch, most_held):
     files = [f"{number}.mp3" for number in range(5)]
     rows = [{"audio_filepath": name, "offset": n / 2, "duration": 0.5} for n in range(4) for name in files]
-    calls, read_file, read = [], payload_reader._read_file, decoding.read_channels
-    monkeypatch.setattr(payload_reader, "_read_file", lambda place: calls.append("read") or read_file(place))
-    monkeypatch.setattr(decoding, "read_channels", lambda *given: calls.append("decode") or read(*given))
+    calls = []
+    for module, name in [(payload_reader, "digest_of"), (payload_reader, "digest_of_stream"), (cursor, "_blocks_of")]:
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda given, name=name, call=function: calls.append(name) or call(given))
+    monkeypatch.setattr(payload_reader, "MOST_HELD_BYTES", most_held)
     project.configure(previews=False)  # they read a few again
     assert manifest(project, *rows, files=files, format="MP3").run()["rows"] == 20
-    assert (calls.count("read"), calls.count("decode")) == (5, 5)
+    assert Counter(calls) == {"digest_of" if most_held else "digest_of_stream": 5, "_blocks_of": 5}
+
+
+def test_the_spans_of_a_tar_s_members_are_kept_apart(project):
+    write_files(project.clips, {"a.tar": tar({"a.wav": 0, "b.wav": 1})})
+    reader, span = payload_reader.PayloadReader(), Span(0, 0.01)
+    with tarfile.open(path := project.clips / "a.tar") as archive:
+        for seed, member in enumerate(archive):
+            place = Location(str(path), Member(member.offset_data, member.size), span=span)
+            assert reader.read(place, digest_of_span(digest_of(audio(seed)), span)).data == audio(seed)

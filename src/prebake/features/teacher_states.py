@@ -13,9 +13,9 @@ from prebake.features.feature import Feature
 from prebake.features.models import files_at
 from prebake.features.resampling import with_resampler
 from prebake.features.teachers.config import TeacherConfig, read_teacher_config, teacher_files
-from prebake.media.audio import MAX_SECONDS
 from prebake.media.payload import Seconds
 from prebake.media.resample import Resampler
+from prebake.media.sound.track import MAX_SECONDS
 
 EMOTION2VEC = "emotion2vec/emotion2vec_plus_base"
 

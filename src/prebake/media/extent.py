@@ -1,4 +1,4 @@
-"""Bytes that stay on disk, because an hour of video is too much to hold for the sake of a few frames."""
+"""Bytes that stay on disk, because hours of media are too much to hold for the sake of a few seconds."""
 
 import io
 import os
@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
 from prebake.errors import PassingReject
+
+_BUFFER_BYTES = 1 << 16
 
 
 class Extent(NamedTuple):
@@ -28,12 +30,18 @@ class Extent(NamedTuple):
             descriptor = os.open(self.path, os.O_RDONLY)
         except (FileNotFoundError, NotADirectoryError):
             raise changed from None
+        window, abandoned = _Window(descriptor, self.offset, self.size), False
         try:
-            yield io.BufferedReader(_Window(descriptor, self.offset, self.size))
+            yield io.BufferedReader(window, _BUFFER_BYTES)
+        except GeneratorExit:
+            abandoned = True
+            raise
         finally:
             version = _version(os.fstat(descriptor))
             os.close(descriptor)
-            if version != self.version:
+            if window.failure and not abandoned:  # libsndfile takes it for the end of the file
+                raise window.failure
+            if version != self.version and not abandoned:
                 raise changed
 
 
@@ -44,6 +52,7 @@ def _version(status: os.stat_result) -> tuple[int, ...]:
 class _Window(io.RawIOBase):
     def __init__(self, descriptor: int, offset: int, size: int) -> None:
         self._descriptor, self._offset, self._size, self._position = descriptor, offset, size, 0
+        self.failure: OSError | None = None
 
     def readable(self) -> bool:
         return True
@@ -61,6 +70,10 @@ class _Window(io.RawIOBase):
         if self._position >= self._size:
             return 0
         room = memoryview(buffer)[: self._size - self._position]
-        count = os.preadv(self._descriptor, [room], self._offset + self._position)
+        try:
+            count = 0 if self.failure else os.preadv(self._descriptor, [room], self._offset + self._position)
+        except OSError as error:
+            self.failure = error
+            raise
         self._position += count
         return count

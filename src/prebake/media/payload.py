@@ -33,9 +33,9 @@ class Once(Generic[Value]):
                 try:
                     self._outcome = make()
                 except Reject as reject:
-                    self._outcome = Reject(reject.reason, reject.detail)
+                    self._outcome = reject.plain()
         if isinstance(self._outcome, Reject):
-            raise Reject(self._outcome.reason, self._outcome.detail)
+            raise self._outcome.plain()
         return self._outcome
 
 
@@ -44,7 +44,7 @@ class Payload:
     data: bytes
     span: Span | None = None
     decoded: Once[Any] = field(default_factory=Once, compare=False)  # shared by the spans of one file
-    extent: Extent | None = None  # in place of `data`, for a large file of a kind that is read by seeking
+    extent: Extent | None = None  # in place of `data`, for a large file
     companions: Mapping[str, "Payload"] = field(default_factory=dict)  # by role, for a sample of several files
 
     @property

@@ -1,22 +1,51 @@
 """Audio of any length, a block at a time."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
-from prebake.media.audio import Samples, decode_audio
+from prebake.media.audio import Samples, estimate_seconds
 from prebake.media.payload import Payload, Seconds
-from prebake.media.resample import resample
+from prebake.media.resample import resample_blocks
+from prebake.media.sound.mono import mono_blocks
+from prebake.media.sound.spans import open_sound
 
 
 class Recording:
+    """It holds no samples and no open file until `blocks` is read."""
+
     def __init__(self, payload: Payload, rate: int | None = None) -> None:
-        self._audio = decode_audio(payload)
-        self.rate = rate or self._audio.rate
+        self._payload = payload
+        with open_sound(payload) as track:
+            self.rate = rate or track.rate
+        offset, duration = payload.span or (0, None)
+        with payload.open() as file:
+            self._seconds = duration or max(estimate_seconds(file) - offset, 0)
 
     @property
     def seconds(self) -> Seconds:
         """Exact once `blocks` has ended, and until then an estimate."""
-        return self._audio.seconds
+        return self._seconds
 
     def blocks(self) -> Iterator[Samples]:
         """Mono, at `rate`, in order. A fault in the file raises `Reject` where it is met."""
-        yield resample(self._audio, self.rate)
+        # A thread decodes the next block meanwhile. It also keeps a signal's exception out of libsndfile's
+        # callbacks, which would swallow it and take the file for cut off.
+        decoded = self._decode()
+        with ThreadPoolExecutor(1, "recording") as pool:
+            ahead = pool.submit(next, decoded, None)
+            while (block := ahead.result()) is not None:
+                ahead = pool.submit(next, decoded, None)
+                yield block
+
+    def _decode(self) -> Iterator[Samples]:
+        frames = 0
+
+        def counted(blocks: Iterator[Samples]) -> Iterator[Samples]:
+            nonlocal frames
+            for block in blocks:
+                frames += len(block)
+                yield block
+
+        with open_sound(self._payload) as track:
+            yield from resample_blocks(counted(mono_blocks(track.blocks)), track.rate, self.rate)
+        self._seconds = frames / track.rate

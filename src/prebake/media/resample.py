@@ -1,12 +1,15 @@
 """Sample-rate conversion. The method changes a codec's tokens, so it is part of a fingerprint."""
 
 import math
+from collections.abc import Iterator
 from typing import Literal
 
+import numpy as np
 import soxr
 
 from prebake.errors import Reject, TerminalError
-from prebake.media.audio import Audio, Samples
+from prebake.media.audio import Audio, Samples, held_whole
+from prebake.media.sound.track import BLOCK_VALUES
 
 Resampler = Literal["soxr", "torchaudio"]
 
@@ -16,10 +19,23 @@ MAX_TORCHAUDIO_TAPS = 1 << 25  # 128 MB, and several times that while the filter
 def resample(audio: Audio, rate: int, method: Resampler = "soxr") -> Samples:
     if audio.rate == rate:
         return audio.samples
-    if method == "torchaudio":
-        return _with_torchaudio(audio, rate)
-    samples: Samples = soxr.resample(audio.samples, audio.rate, rate, quality="HQ")
+    with held_whole(lambda: int(audio.seconds * max(audio.rate, rate))):
+        if method == "torchaudio":
+            return _with_torchaudio(audio, rate)
+        samples: Samples = soxr.resample(audio.samples, audio.rate, rate, quality="HQ")
     return samples
+
+
+def resample_blocks(blocks: Iterator[Samples], old_rate: int, rate: int) -> Iterator[Samples]:
+    """Together, the very samples that `resample` gives by soxr."""
+    if old_rate == rate:
+        yield from blocks
+        return
+    stream = soxr.ResampleStream(old_rate, rate, 1, quality="HQ")
+    step = max(BLOCK_VALUES * old_rate // rate, 1)
+    parts = (block[start : start + step] for block in blocks for start in range(0, len(block), step))
+    yield from filter(len, map(stream.resample_chunk, parts))
+    yield from filter(len, [stream.resample_chunk(np.empty(0, np.float32), last=True)])
 
 
 def _with_torchaudio(audio: Audio, rate: int) -> Samples:

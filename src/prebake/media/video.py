@@ -72,7 +72,7 @@ def open_video(file: BinaryIO) -> Iterator[Timeline]:
     file.seek(0)
     timeline = None
     try:
-        with av.open(_Forgiving(file), "r", container_options=_CONTAINERS, metadata_errors="ignore") as container:
+        with av.open(Forgiving(file), "r", container_options=_CONTAINERS, metadata_errors="ignore") as container:
             timeline = Timeline(container)
             yield timeline
         if has_broken_clusters(file, *timeline.demuxed):
@@ -86,7 +86,7 @@ def open_video(file: BinaryIO) -> Iterator[Timeline]:
         raise Reject("not_video", detail) from None
 
 
-class _Forgiving:
+class Forgiving:
     """A damaged index asks for impossible offsets. That is FFmpeg's error to report, and no fault of the disk."""
 
     def __init__(self, file: BinaryIO) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from prebake.media.payload import Span
 from prebake.store.digests import Digest, digest_of_values
 
-MOST_HELD_BYTES = 16 << 20  # of a video; a larger one is decoded from the disk
+MOST_HELD_BYTES = 16 << 20  # of a file; a larger one is decoded from the disk
 
 
 class Member(NamedTuple):

@@ -1,8 +1,7 @@
 """How precompute gets a sample's bytes back, and knows that they are the manifest's."""
 
-import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -13,22 +12,23 @@ import pyarrow.parquet as pq
 from prebake.errors import Reject
 from prebake.media.extent import Extent
 from prebake.media.kinds import AUDIO, Media
-from prebake.media.payload import Once, Payload
+from prebake.media.payload import Once, Payload, Value
 from prebake.sources.location import MOST_HELD_BYTES, Cell, Location, digest_of_files, digest_of_span, media_bytes
 from prebake.store.digests import Digest, digest_of, digest_of_stream
 from prebake.store.formats import is_damage
 
 UNITS_HELD = 3  # threads straddle the end of one unit and the start of the next
-MOST_HELD_AUDIO_BYTES = 256 << 20  # a larger file's header is checked before it is read
+DIGESTS_HELD = 4096  # of large files, whose spans may come back after others
+
+Memory = Callable[[Hashable], Once[Any]]
 
 
 class PayloadReader:
     """Reads one shard's samples, roughly in source order, from several threads."""
 
     def __init__(self, media: Media = AUDIO) -> None:
-        self._seeks = not media.is_sound
         self._lock = threading.Lock()
-        self._held: Callable[[str], Once[Any]] = lru_cache(UNITS_HELD)(lambda _: Once())
+        self._groups, self._files, self._digests = _memory(UNITS_HELD), _memory(UNITS_HELD), _memory(DIGESTS_HELD)
 
     def read(self, location: Location, expected: Digest) -> Payload:
         try:
@@ -40,35 +40,42 @@ class PayloadReader:
         return replace(payload, span=location.span)
 
     def _read(self, location: Location) -> tuple[Payload, Digest]:
-        if cell := location.cell:
-            group = self._shared(location, lambda: _read_group(location.path, cell))
-            return _hashed((cell.row < len(group) and group[cell.row].as_py()) or b"")
         if location.companions:
             return self._read_several(location.path, location.companions)
-        if location.span:
-            whole: tuple[Payload, Digest] = self._shared(location, lambda: self._read_whole(location))
-            return whole
-        return self._read_whole(location)
+        if location.span:  # a file's spans share its bytes, and its decoder
+            whole = (location.path, location.member, location.cell)
+            return self._shared(self._files, whole, lambda: self._read_whole(location, MOST_HELD_BYTES))
+        return self._read_whole(location, MOST_HELD_BYTES)
 
     def _read_several(self, path: str, companions: dict[str, str]) -> tuple[Payload, Digest]:
         most = MOST_HELD_BYTES // len(companions)
-        payload, digest = self._read_whole(Location(path))
+        payload, digest = self._read_whole(Location(path), MOST_HELD_BYTES)
         others = {role: self._read_whole(Location(each), most) for role, each in companions.items()}
         payload = replace(payload, companions={role: each for role, (each, _) in others.items()})
         return payload, digest_of_files(digest, {role: each for role, (_, each) in others.items()})
 
-    def _read_whole(self, location: Location, most: float | None = None) -> tuple[Payload, Digest]:
-        if most is None:  # the spans of an audio file share its bytes
-            most = MOST_HELD_BYTES if self._seeks else math.inf if location.span else MOST_HELD_AUDIO_BYTES
+    def _read_whole(self, location: Location, most: int) -> tuple[Payload, Digest]:
+        if cell := location.cell:
+            unit = (location.path, cell.column, cell.group)
+            group = self._shared(self._groups, unit, lambda: _read_group(location.path, cell))
+            return _hashed((cell.row < len(group) and group[cell.row].as_py()) or b"")
         if (extent := Extent.of(location.path, *location.member or ())).size > most:
-            with extent.open() as file:
-                return Payload(b"", extent=extent), digest_of_stream(file)
+            return Payload(b"", extent=extent), self._shared(self._digests, extent, lambda: _digest_of(extent))
         return _hashed(_read_file(location))
 
-    def _shared(self, location: Location, make: Callable[[], Any]) -> Any:
+    def _shared(self, memory: Memory, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._lock:
-            once = self._held(location.unit)
+            once: Once[Value] = memory(key)
         return once.get(make)
+
+
+def _memory(size: int) -> Memory:
+    return lru_cache(size)(lambda _: Once())
+
+
+def _digest_of(extent: Extent) -> Digest:
+    with extent.open() as file:
+        return digest_of_stream(file)
 
 
 def _changed() -> Reject:

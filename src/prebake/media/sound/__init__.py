@@ -1,0 +1,1 @@
+"""The one way that sound is decoded: a block at a time, from libsndfile or FFmpeg."""

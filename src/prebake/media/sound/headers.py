@@ -1,0 +1,74 @@
+"""What an audio header promises. libsndfile forgives a cut-off file and only notes it in its log."""
+
+import os
+import re
+from typing import BinaryIO
+
+import soundfile
+
+from prebake.media import containers
+
+# The audio chunk of WAV, AIFF and AU, and the whole of RF64 and W64.
+_SIZE_MISMATCH = re.compile(r"^\s*(?:data|SSND|Data Size|Riff size|riff)\s*: (\d+) \(should be (\d+)\)", re.M)
+_SPHERE_LENGTH = re.compile(rb"sample_count -i (\d+)")
+_OGG_PAGE = b"OggS\0"
+_SEARCHED_BYTES = 1 << 16
+
+
+def has_cut_container(file: BinaryIO) -> bool:
+    """For the formats of which libsndfile says nothing, or that it leaves to FFmpeg when they are cut."""
+    head, end = _peek(file, 0, 12), file.seek(0, os.SEEK_END)
+    if head.startswith(b"OggS"):
+        start = _last_ogg_page(file, end)
+        page = _peek(file, start, 27 + 255)
+        if len(page) < 27 or not page[5] & 4:  # the end-of-stream flag
+            return True
+        return end - start < 27 + page[26] + sum(page[27 : 27 + page[26]])
+    position = 8
+    while head.startswith(b"caff") and position < end:
+        chunk = _peek(file, position, 12)
+        size = int.from_bytes(chunk[4:], signed=True)
+        if chunk[:4] == b"data" or size < 0:  # a size of -1 runs to the end
+            return position + 12 + size > end
+        position += 12 + size
+    return head[8:] == b"AVI " and containers.is_cut_off(file)
+
+
+def is_cut_off(sound: soundfile.SoundFile, file: BinaryIO) -> bool:
+    if sound.format == "NIST":
+        stated = _SPHERE_LENGTH.search(_peek(file, 0, 1024))
+        return bool(stated and int(stated[1]) > sound.frames)
+    return any(
+        int(stated) > int(actual) + 1 and not _is_placeholder(int(stated))  # + 1: a missing pad byte
+        for stated, actual in _SIZE_MISMATCH.findall(sound.extra_info)
+    )
+
+
+def _is_placeholder(size: int) -> bool:
+    """A program that writes to a pipe cannot go back, so it states a size at a signed or unsigned limit."""
+    return any(limit - 0x2000 <= size <= limit + 0x100 for limit in (0x7F000000, 1 << 31, 1 << 32, 1 << 63))
+
+
+def mp3_states_its_length(file: BinaryIO) -> bool:
+    start = 0
+    while (head := _peek(file, start, 64)).startswith(b"ID3"):
+        start += 10 + sum(byte << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0), strict=False))
+    return b"Xing" in head or b"Info" in head
+
+
+def _last_ogg_page(file: BinaryIO, end: int) -> int:
+    """`end` if there is none."""
+    for stop in range(end, 0, -_SEARCHED_BYTES):
+        start = max(stop - _SEARCHED_BYTES, 0)
+        if (found := _peek(file, start, stop - start + len(_OGG_PAGE)).rfind(_OGG_PAGE)) >= 0:
+            return start + found
+    return end
+
+
+def _peek(file: BinaryIO, start: int, size: int) -> bytes:
+    """libsndfile may have the file open, and expects it to stay where it was."""
+    position = file.tell()
+    file.seek(start)
+    data = file.read(size)
+    file.seek(position)
+    return data

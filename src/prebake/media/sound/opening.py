@@ -1,0 +1,116 @@
+"""Opens a file's sound. libsndfile comes first, because FFmpeg silently misreads some big-endian WAVs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
+from typing import BinaryIO
+
+import soundfile
+
+from prebake.errors import Reject
+from prebake.media.payload import Payload
+from prebake.media.sound.by_ffmpeg import open_with_ffmpeg
+from prebake.media.sound.headers import has_cut_container, is_cut_off, mp3_states_its_length
+from prebake.media.sound.track import BLOCK_VALUES, Channels, Track, check_size, check_whole
+
+_NO_LENGTH = 1 << 62
+_SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # a lossy decoder has memory
+_BLOCKS_HELD = 8
+
+
+class _Forward(soundfile.SoundFile):  # type: ignore[misc]
+    """soundfile seeks after every read if it may, and that changes an MP3's next samples."""
+
+    def seekable(self) -> bool:
+        return False
+
+    def until(self, start: int, stop: int) -> Iterator[Channels]:
+        while wanted := min(stop - start, BLOCK_VALUES // self.channels):
+            if len(block := self.read(wanted, dtype="float32", always_2d=True)):
+                yield block
+            if len(block) < wanted:
+                return
+            start += wanted
+
+    def between(self, start: int, stop: int) -> Iterator[Channels]:
+        with suppress(soundfile.LibsndfileError):
+            self.seek(start)
+            yield from self.until(start, stop)
+
+    def whole(self) -> Iterator[Channels]:
+        frames = 0
+        try:
+            for block in self.until(0, self.frames):
+                frames += len(block)
+                yield block
+            if super().seekable():
+                self.seek(frames)  # it fails in a FLAC that lacks its last frame
+        except soundfile.LibsndfileError as error:
+            raise Reject("truncated", f"the audio breaks off before its end: {error.error_string}") from None
+
+
+@contextmanager
+def open_track(payload: Payload, limited: bool) -> Iterator[Track]:
+    """`limited` refuses a file that is too long, as soon as that shows."""
+    with payload.open() as file:
+        if not payload.size:
+            raise Reject("empty", "the file has no bytes")
+        if has_cut_container(file):
+            raise _cut_off()
+        with _open(file) as sound:
+            if sound is not None and is_cut_off(sound, file):
+                raise _cut_off()
+            if sound is not None and 0 < sound.frames < _NO_LENGTH:  # else it was written as a stream
+                if limited:
+                    check_size(sound.frames, sound.channels, sound.samplerate)
+                track = partial(Track, sound.samplerate, sound.channels)
+                if sound.format == "MP3" and not mp3_states_its_length(file):
+                    yield track(0, _of_unknown_length(sound, payload, limited))
+                else:
+                    seeks = sound.subtype.startswith(_SEEKS_EXACTLY)
+                    yield track(sound.frames, _of_stated_length(sound), sound.between if seeks else None)
+                return
+    with open_with_ffmpeg(payload, limited) as other:
+        yield other
+
+
+@contextmanager
+def _open(file: BinaryIO) -> Iterator[_Forward | None]:
+    file.seek(0)
+    try:
+        sound = _Forward(file)
+    except soundfile.LibsndfileError:
+        yield None
+    else:
+        with sound:
+            yield sound
+
+
+def _of_stated_length(sound: _Forward) -> Iterator[Channels]:
+    frames = 0
+    for block in sound.whole():
+        frames += len(block)
+        yield block
+    check_whole(frames / sound.samplerate, sound.frames / sound.samplerate, slack=0.03)
+
+
+def _of_unknown_length(sound: _Forward, payload: Payload, limited: bool) -> Iterator[Channels]:
+    """libsndfile guesses an MP3's length from its first frame, and reads no further. Only its end shows if that did."""
+    blocks = sound.whole()
+    held = list(islice(blocks, _BLOCKS_HELD))
+    unheld = sum(map(len, blocks))
+    if sum(map(len, held)) + unheld >= sound.frames:
+        held.clear()
+        with open_with_ffmpeg(payload, limited) as track:
+            yield from track.blocks
+    elif unheld:
+        held.clear()
+        with payload.open() as file, _Forward(file) as again:
+            yield from again.whole()
+    else:
+        yield from held
+
+
+def _cut_off() -> Reject:
+    return Reject("truncated", "the file is shorter than its header says")

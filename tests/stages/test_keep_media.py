@@ -1,6 +1,7 @@
 """`keep_media` puts each sample's own audio in its row, and never other bytes."""
 
 import io
+import time
 
 import datasets
 import numpy as np
@@ -8,10 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 
+from prebake.media.audio import decode_audio
+from prebake.media.kinds import AUDIO
+from prebake.media.payload import Payload
+from prebake.media.treatment import Treatment
 from prebake.stages.assembly import kept_media, parts
 from prebake.store.release import read_release
 from support.project import noise, write_clip
-from support.sources import json_lines, write_files
+from support.sources import audio, json_lines, write_files
 
 
 @pytest.fixture
@@ -37,6 +42,15 @@ def test_a_time_span_keeps_just_its_own_samples(project, subtype, kept_as):
     with soundfile.SoundFile(io.BytesIO(row["audio"]["bytes"])) as kept:
         assert (kept.samplerate, kept.subtype) == (16_000, kept_as)
         np.testing.assert_array_equal(kept.read(), soundfile.read(project.clips / "talk.flac")[0][16_000:24_000])
+
+
+def test_a_treated_file_is_a_wav_whose_bytes_do_not_depend_on_the_clock():
+    payload, treatment = Payload(audio(0, 1, format="FLAC")), Treatment(loudness=-30)
+    kept = kept_media.clip_of("clips/a.flac", payload, AUDIO, treatment)
+    heard = treatment.apply(decode_audio(payload))
+    assert (kept.name, decode_audio(Payload(kept.data)).samples.tobytes()) == ("a.flac.wav", heard.samples.tobytes())
+    time.sleep(1.05 - time.time() % 1)
+    assert kept_media.clip_of("clips/a.flac", payload, AUDIO, treatment) == kept
 
 
 def test_turning_it_on_or_off_computes_nothing(keeping):

@@ -10,10 +10,11 @@ import pyarrow as pa
 import soundfile
 
 from prebake.errors import Reject
-from prebake.media.audio import decode_audio
+from prebake.media.audio import Audio, decode_audio
 from prebake.media.image import is_image
 from prebake.media.kinds import Media
 from prebake.media.payload import Payload
+from prebake.media.treatment import UNTREATED, Treatment
 from prebake.sources.location import Location
 from prebake.sources.payload_reader import PayloadReader
 from prebake.store.media_columns import FILE
@@ -45,14 +46,15 @@ def kept_columns(media: Media) -> dict[str, str]:
     return {kind.lower(): kind for kind in media.types}
 
 
-def read_clips(samples: pa.Table, media: Media) -> Iterator[Clip]:
+def read_clips(samples: pa.Table, media: Media, treatment: Treatment = UNTREATED) -> Iterator[Clip]:
     """In order. After one that is lost, the rest are only checked, so that one rebuild is enough."""
     reader = PayloadReader(media)
     lost = {}
     for batch in samples.select(["id", "digest", "location"]).to_batches(4096):
         for sample in batch.to_pylist():
             try:
-                clip = clip_of(sample["id"], reader.read(Location.loads(sample["location"]), sample["digest"]), media)
+                payload = reader.read(Location.loads(sample["location"]), sample["digest"])
+                clip = clip_of(sample["id"], payload, media, treatment)
             except Reject as reject:
                 lost[sample["id"]] = Reject(reject.reason, reject.detail)  # its traceback holds the media
             if not lost:
@@ -61,11 +63,11 @@ def read_clips(samples: pa.Table, media: Media) -> Iterator[Clip]:
         raise MediaLost(lost)
 
 
-def clip_of(sample_id: str, payload: Payload, media: Media) -> Clip:
-    """A whole file keeps its bytes. A time span of audio becomes a WAV of the very samples that the features saw."""
+def clip_of(sample_id: str, payload: Payload, media: Media, treatment: Treatment = UNTREATED) -> Clip:
+    """A whole file keeps its bytes. Audio that is cut or treated becomes a WAV of what the features heard."""
     name = PurePosixPath(sample_id).name
-    if payload.span and media.is_sound:
-        clip = Clip("audio", _span_as_wav(payload), f"{name}.wav")
+    if media.is_sound and (payload.span or treatment.settings):
+        clip = Clip("audio", _as_wav(treatment.apply(decode_audio(payload))), f"{name}.wav")
     else:
         _check_size(payload.extent.size if payload.extent else 0)
         with payload.open() as file:
@@ -88,10 +90,13 @@ def _check_size(size: int) -> None:
         raise Reject("too_large", "the media is over 1 GB, the most that `keep_media` puts in a row")
 
 
-def _span_as_wav(payload: Payload) -> bytes:
-    audio = decode_audio(payload)
+def _as_wav(audio: Audio) -> bytes:
+    _check_size(2 * len(audio.samples))
     steps = np.clip(audio.samples * 32768, -32768, 32767).astype(np.int16)
     samples, subtype = (steps, "PCM_16") if np.array_equal(steps / 32768, audio.samples) else (audio.samples, "FLOAT")
     file = io.BytesIO()
     soundfile.write(file, samples, audio.rate, subtype, format="WAV")
+    if subtype == "FLOAT":  # libsndfile notes the time of writing, and a part is named by its bytes
+        file.seek(bytes(file.getbuffer()[:256]).index(b"PEAK") + 12)
+        file.write(bytes(4))
     return file.getvalue()

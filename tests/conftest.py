@@ -18,7 +18,7 @@ for name in [name for name in os.environ if name.startswith(("PREBAKE_", "AIRFLO
 os.environ["PYTHONPATH"] = str(ROOT / "tests" / "plugin")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run side by side
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture

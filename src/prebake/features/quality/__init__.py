@@ -1,0 +1,1 @@
+"""The model behind `speech_quality`."""

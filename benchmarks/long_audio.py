@@ -39,10 +39,10 @@ def make(folder: Path, suffix: str, hours: float) -> Path:
     noise = ["-f", "lavfi", "-i", f"anoisesrc=d=60:a=0.01:r={RATE}", "-ac", "2"]
     subprocess.run([*ffmpeg, *noise, *["-sample_fmt", "s16"] * (suffix == "flac"), minute], check=True)
     if suffix == "opus":
-        repeat_packets(minute, path, hours * 3600 - 1)
+        repeat_packets(minute, path, hours * 3600)
         return path
     codec = ["-compression_level", "0"] if suffix == "flac" else ["-c", "copy"]
-    subprocess.run([*ffmpeg, "-stream_loop", "-1", "-i", minute, "-t", str(hours * 3600 - 1), *codec, path], check=True)
+    subprocess.run([*ffmpeg, "-stream_loop", "-1", "-i", minute, "-t", str(hours * 3600), *codec, path], check=True)
     return path
 
 

@@ -247,8 +247,12 @@ def test_a_video_with_no_sound_has_only_a_length(tmp_path):
     assert VISUAL.exact_seconds(Payload(b"\x89PNG")) == 0
 
 
-def test_a_file_past_the_limit_is_estimated_at_its_length(tmp_path):
-    with soundfile.SoundFile(tmp_path / "a.wav", "w", 1000, 1) as sound:
-        sound.truncate(10 * 3600 * 1000)
-    with (tmp_path / "a.wav").open("rb") as file:
-        assert estimate_seconds(file) == 10 * 3600
+def test_a_file_may_be_longer_than_a_clip(tmp_path):
+    def lasting(hours):
+        with soundfile.SoundFile(tmp_path / "a.wav", "w", 1000, 1) as sound:
+            sound.truncate(hours * 3600 * 1000)
+        return on_disk(tmp_path / "a.wav")
+
+    assert (Recording(lasting(10)).seconds, outcome(lasting(10))) == (10 * 3600, "too_long")
+    with pytest.raises(Reject, match="over 24 hours"):
+        Recording(lasting(25))

@@ -49,8 +49,9 @@ def test_the_docs_state_the_limits_of_the_code():
     rows = re.findall(r"^\| (.+?) \| ([\d,]+) ?(\w*) \|", section, re.M)
     [most_frames] = {kind.model_fields["max_frames"].metadata[-1].le for kind in (VisualFeature, Multiview)}
     assert {what: int(number.replace(",", "")) * units[unit] for what, number, unit in rows} == {
-        "An audio clip, span or file to cut": track.MAX_SECONDS,
-        "Its samples, in all channels": track.MAX_VALUES,
+        "An audio clip or span": track.HELD.seconds,
+        "Its samples, in all channels": track.HELD.values,
+        "Audio that is cut": track.STREAMED.seconds,
         "A video": timeline.MAX_VIDEO_SECONDS,
         "Pixels in an image or a frame": image.MAX_PIXELS,
         "An image's file": image.MAX_IMAGE_BYTES,

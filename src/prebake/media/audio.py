@@ -15,7 +15,7 @@ from prebake.media.payload import Payload, Seconds
 from prebake.media.sound.by_ffmpeg import seconds_by_ffmpeg
 from prebake.media.sound.mono import mono_blocks
 from prebake.media.sound.spans import open_sound
-from prebake.media.sound.track import MAX_SECONDS
+from prebake.media.sound.track import HELD, MAX_SECONDS
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac"}
@@ -39,7 +39,7 @@ class Audio:
 
 def decode_audio(payload: Payload) -> Audio:
     joined = bytearray()  # it grows in place, where joining a list would need twice the memory
-    with open_sound(payload) as track, held_whole(lambda: len(joined) // 4):
+    with open_sound(payload, HELD) as track, held_whole(lambda: len(joined) // 4):
         blocks = mono_blocks(track.blocks)
         first = next(blocks)
         for block in blocks:

@@ -8,6 +8,7 @@ from prebake.media.payload import Payload, Seconds
 from prebake.media.resample import resample_blocks
 from prebake.media.sound.mono import mono_blocks
 from prebake.media.sound.spans import open_sound
+from prebake.media.sound.track import STREAMED
 
 
 class Recording:
@@ -15,7 +16,7 @@ class Recording:
 
     def __init__(self, payload: Payload, rate: int | None = None) -> None:
         self._payload = payload
-        with open_sound(payload) as track:
+        with open_sound(payload, STREAMED) as track:
             self.rate = rate or track.rate
         offset, duration = payload.span or (0, None)
         with payload.open() as file:
@@ -46,6 +47,6 @@ class Recording:
                 frames += len(block)
                 yield block
 
-        with open_sound(self._payload) as track:
+        with open_sound(self._payload, STREAMED) as track:
             yield from resample_blocks(counted(mono_blocks(track.blocks)), track.rate, self.rate)
         self._seconds = frames / track.rate

@@ -12,7 +12,7 @@ from av.stream import Discard
 
 from prebake.errors import Reject
 from prebake.media.payload import Payload, Seconds
-from prebake.media.sound.track import BLOCK_VALUES, Channels, Track, check_size, check_whole
+from prebake.media.sound.track import BLOCK_VALUES, NO_LIMIT, Channels, Limit, Track, check_whole
 from prebake.media.video import Forgiving
 
 _UNCOUNTED_VALUES = 1 << 24  # a stream is measured by its packets once it has given this many
@@ -21,7 +21,7 @@ _CONTAINERS = {"format_whitelist": "wav,w64,aiff,au,caf,nistsphere,flac,mp3,ogg,
 
 
 @contextmanager
-def open_with_ffmpeg(payload: Payload, limited: bool) -> Iterator[Track]:
+def open_with_ffmpeg(payload: Payload, limit: Limit) -> Iterator[Track]:
     with payload.open() as file:
         with _rejecting_unreadable():
             container = _open(file)
@@ -40,7 +40,7 @@ def open_with_ffmpeg(payload: Payload, limited: bool) -> Iterator[Track]:
             else:
                 rate, channels = first.sample_rate, first.layout.nb_channels
                 blocks = _blocks(chain([first], frames), rate, channels, stated)
-                blocks = _within_limits(blocks, payload, rate) if limited else blocks
+                blocks = blocks if limit is NO_LIMIT else _within(limit, blocks, payload, rate)
                 yield Track(rate, channels, int(stated * rate), blocks)
 
 
@@ -96,16 +96,16 @@ def _blocks(frames: Iterator[av.AudioFrame], rate: int, channels: int, stated: S
     check_whole(count / rate, stated, slack=0.15)
 
 
-def _within_limits(blocks: Iterator[Channels], payload: Payload, rate: int) -> Iterator[Channels]:
+def _within(limit: Limit, blocks: Iterator[Channels], payload: Payload, rate: int) -> Iterator[Channels]:
     """Silence packs so well that a small file could fill the memory before the decoder reached the limit."""
     frames = 0
     for block in blocks:
         channels = block.shape[1]
         if frames * channels < _UNCOUNTED_VALUES <= (frames + len(block)) * channels:
             for seconds in packet_ends(payload):
-                check_size(int(seconds * rate), channels, rate)
+                limit.check(int(seconds * rate), channels, rate)
         frames += len(block)
-        check_size(frames, channels, rate)
+        limit.check(frames, channels, rate)
         yield block
 
 

@@ -11,7 +11,7 @@ from prebake.errors import PassingReject, Reject
 from prebake.media.payload import Payload
 from prebake.media.sound.by_ffmpeg import packet_ends
 from prebake.media.sound.opening import open_track
-from prebake.media.sound.track import Channels
+from prebake.media.sound.track import NO_LIMIT, Channels
 
 HELD_VALUES = 1 << 24  # 64 MB: a span may start three minutes of stereo behind the furthest, and cost no second pass
 SHORT_BYTES = 1 << 20  # decoding such a file costs little more than counting its packets
@@ -26,7 +26,7 @@ class Cursor:
 
     def __init__(self, payload: Payload) -> None:
         self._payload = Payload(payload.data, extent=payload.extent)  # with no way back here, so that both are freed
-        with open_track(payload, limited=False) as track:
+        with open_track(payload, NO_LIMIT) as track:
             self.rate, self.channels, self.seeks = track.rate, track.channels, bool(track.between)
             self._stated = track.frames / track.rate
         self.frames: int | None = None  # once its end, or its fault, has been met
@@ -95,5 +95,5 @@ class Cursor:
 
 
 def _blocks_of(payload: Payload) -> Iterator[Channels]:
-    with open_track(payload, limited=False) as track:
+    with open_track(payload, NO_LIMIT) as track:
         yield from track.blocks

@@ -12,7 +12,7 @@ from prebake.errors import Reject
 from prebake.media.payload import Payload
 from prebake.media.sound.by_ffmpeg import open_with_ffmpeg
 from prebake.media.sound.headers import has_cut_container, is_cut_off, mp3_states_its_length
-from prebake.media.sound.track import BLOCK_VALUES, Channels, Track, check_size, check_whole
+from prebake.media.sound.track import BLOCK_VALUES, Channels, Limit, Track, check_whole
 
 _NO_LENGTH = 1 << 62
 _SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # a lossy decoder has memory
@@ -51,8 +51,8 @@ class _Forward(soundfile.SoundFile):  # type: ignore[misc]
 
 
 @contextmanager
-def open_track(payload: Payload, limited: bool) -> Iterator[Track]:
-    """`limited` refuses a file that is too long, as soon as that shows."""
+def open_track(payload: Payload, limit: Limit) -> Iterator[Track]:
+    """A file past the limit is refused as soon as that shows."""
     with payload.open() as file:
         if not payload.size:
             raise Reject("empty", "the file has no bytes")
@@ -62,16 +62,15 @@ def open_track(payload: Payload, limited: bool) -> Iterator[Track]:
             if sound is not None and is_cut_off(sound, file):
                 raise _cut_off()
             if sound is not None and 0 < sound.frames < _NO_LENGTH:  # else it was written as a stream
-                if limited:
-                    check_size(sound.frames, sound.channels, sound.samplerate)
+                limit.check(sound.frames, sound.channels, sound.samplerate)
                 track = partial(Track, sound.samplerate, sound.channels)
                 if sound.format == "MP3" and not mp3_states_its_length(file):
-                    yield track(0, _of_unknown_length(sound, payload, limited))
+                    yield track(0, _of_unknown_length(sound, payload, limit))
                 else:
                     seeks = sound.subtype.startswith(_SEEKS_EXACTLY)
                     yield track(sound.frames, _of_stated_length(sound), sound.between if seeks else None)
                 return
-    with open_with_ffmpeg(payload, limited) as other:
+    with open_with_ffmpeg(payload, limit) as other:
         yield other
 
 
@@ -95,14 +94,14 @@ def _of_stated_length(sound: _Forward) -> Iterator[Channels]:
     check_whole(frames / sound.samplerate, sound.frames / sound.samplerate, slack=0.03)
 
 
-def _of_unknown_length(sound: _Forward, payload: Payload, limited: bool) -> Iterator[Channels]:
+def _of_unknown_length(sound: _Forward, payload: Payload, limit: Limit) -> Iterator[Channels]:
     """libsndfile guesses an MP3's length from its first frame, and reads no further. Only its end shows if that did."""
     blocks = sound.whole()
     held = list(islice(blocks, _BLOCKS_HELD))
     unheld = sum(map(len, blocks))
     if sum(map(len, held)) + unheld >= sound.frames:
         held.clear()
-        with open_with_ffmpeg(payload, limited) as track:
+        with open_with_ffmpeg(payload, limit) as track:
             yield from track.blocks
     elif unheld:
         held.clear()

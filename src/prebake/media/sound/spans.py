@@ -7,7 +7,7 @@ from prebake.errors import Reject
 from prebake.media.payload import Payload, Span
 from prebake.media.sound.cursor import Cursor
 from prebake.media.sound.opening import open_track
-from prebake.media.sound.track import BLOCK_VALUES, Channels, Track, check_size
+from prebake.media.sound.track import BLOCK_VALUES, NO_LIMIT, Channels, Limit, Track
 
 SPAN_SLACK = 0.1  # seconds; manifests round their times
 _BLOCKS_AT_ONCE = 4  # most spans take one turn at the cursor
@@ -15,24 +15,24 @@ _ENDLESS = 1 << 62
 
 
 @contextmanager
-def open_sound(payload: Payload) -> Iterator[Track]:
+def open_sound(payload: Payload, limit: Limit) -> Iterator[Track]:
     if payload.span is None:
-        with open_track(payload, limited=True) as track:
+        with open_track(payload, limit) as track:
             yield track
     else:
         with payload.open():  # the cursor's file stays open, so only this would notice that it has changed
             cursor: Cursor = payload.decoded.get(lambda: Cursor(payload))
-            yield Track(cursor.rate, cursor.channels, 0, _span(payload, payload.span, cursor))
+            yield Track(cursor.rate, cursor.channels, 0, _span(payload, payload.span, cursor, limit))
 
 
-def _span(payload: Payload, span: Span, cursor: Cursor) -> Iterator[Channels]:
+def _span(payload: Payload, span: Span, cursor: Cursor, limit: Limit) -> Iterator[Channels]:
     start = position = round(span.offset * cursor.rate)
     stop = _ENDLESS if span.duration is None else start + round(span.duration * cursor.rate)
     if cursor.seeks:
-        with open_track(payload, limited=False) as track:
+        with open_track(payload, NO_LIMIT) as track:
             _check_reach(start, stop, track.frames, track.rate)
             end = min(stop, track.frames)
-            check_size(end - start, track.channels, track.rate)
+            limit.check(end - start, track.channels, track.rate)
             for block in track.between(start, end) if track.between else ():
                 position += len(block)
                 yield block
@@ -45,7 +45,7 @@ def _span(payload: Payload, span: Span, cursor: Cursor) -> Iterator[Channels]:
             _check_reach(start, stop, cursor.frames or 0, cursor.rate)
         block = block[: stop - position]
         position += len(block)
-        check_size(position - start, cursor.channels, cursor.rate)
+        limit.check(position - start, cursor.channels, cursor.rate)
         if len(block):
             yield block
         if ended or position == stop:

@@ -1,5 +1,6 @@
 """A file's sound as a decoder gives it, and the limits on it."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -10,7 +11,6 @@ from prebake.errors import Reject
 from prebake.media.payload import Seconds
 
 MAX_SECONDS = 6 * 3600
-MAX_VALUES = 1 << 31  # samples × channels: 6 hours in stereo at 48 kHz
 BLOCK_VALUES = 1 << 20  # 4 MB, which holds most clips whole
 
 Channels = NDArray[np.float32]  # [N, C]
@@ -27,11 +27,21 @@ class Track:
     between: Callable[[int, int], Iterator[Channels]] | None = None  # where seeking is exact. A fault ends it early
 
 
-def check_size(frames: int, channels: int, rate: int) -> None:
-    if frames > MAX_SECONDS * rate:
-        raise Reject("too_long", f"over {MAX_SECONDS / 3600:g} hours")
-    if frames * channels > MAX_VALUES:
-        raise Reject("too_long", f"over {MAX_VALUES:,} samples in all channels")
+@dataclass(frozen=True)
+class Limit:
+    seconds: Seconds = math.inf
+    values: float = math.inf  # samples × channels
+
+    def check(self, frames: int, channels: int, rate: int) -> None:
+        if frames > self.seconds * rate:
+            raise Reject("too_long", f"over {self.seconds / 3600:g} hours")
+        if frames * channels > self.values:
+            raise Reject("too_long", f"over {self.values:,} samples in all channels")
+
+
+HELD = Limit(MAX_SECONDS, 1 << 31)  # 6 hours in stereo at 48 kHz
+STREAMED = Limit(24 * 3600)
+NO_LIMIT = Limit()
 
 
 def check_whole(decoded: Seconds, stated: Seconds, slack: Seconds) -> None:

@@ -3,6 +3,7 @@
 import re
 import reprlib
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,10 +13,17 @@ from pydantic_core import ErrorDetails
 from prebake.destinations import Destination, parse_destination
 from prebake.errors import TerminalError
 from prebake.features import Feature
+from prebake.features.duration import DURATION, duration_of
+from prebake.features.feature import give_treatment
+from prebake.features.inputs import FromMedia
 from prebake.features.kinds import parse_feature
-from prebake.media.kinds import Media
-from prebake.options import Options
+from prebake.features.rounds import Round, arrange, giver_of
+from prebake.media.kinds import AUDIO, Media
+from prebake.media.treatment import Treatment
+from prebake.options import Options, RecipePath
 from prebake.sources import Source, parse_source
+from prebake.sources.base import Cut
+from prebake.sources.filters import Where
 from prebake.sources.splits import Splits
 from prebake.yaml_file import read_yaml
 
@@ -31,6 +39,10 @@ class Recipe(Options):
     sources: list[Annotated[SerializeAsAny[Source], BeforeValidator(parse_source)]] = Field(min_length=1)
     features: list[Annotated[SerializeAsAny[Feature], BeforeValidator(parse_feature)]] = Field(min_length=1)
     publish: list[Annotated[SerializeAsAny[Destination], BeforeValidator(parse_destination)]] = []
+    cut: Cut | None = None  # for the sources that have none of their own
+    audio: Treatment = Treatment()
+    keep_if: Where = {}
+    corrections: RecipePath | None = None
     keep_media: bool = False
     previews: bool = True  # whether the report shows samples
     splits: Splits | None = None  # for the sources that have none of their own
@@ -54,26 +66,68 @@ class Recipe(Options):
         return self
 
     @model_validator(mode="after")
-    def _features_read_the_same(self) -> Self:
-        if other := next((feature for feature in self.features if feature.reads.media != self.media), None):
+    def _hand_down(self) -> Self:
+        for position, source in enumerate(self.sources):
+            shared = {key: value for key in ("splits", "cut") if (value := getattr(self, key))}
+            changes = {key: value for key, value in shared.items() if getattr(source, key) is None}
+            self.sources[position] = source.model_copy(update=changes)
+        for feature in self.features:
+            give_treatment(feature, self.audio)
+        return self
+
+    @model_validator(mode="after")
+    def _all_read_the_same(self) -> Self:
+        (first, media), *others = self._readers or [("", AUDIO)]
+        for label, other in ((label, other) for label, other in others if other != media):
             raise ValueError(
-                f"{self.features[0].label} reads {self.media.name}, and {other.label} reads {other.reads.media.name}, "
+                f"{first} reads {media.name}, and {label} reads {other.name}, "
                 "so no sample could have a whole row. Give each a recipe of its own."
             )
-        if self.keep_media and not self.media.types:
-            raise ValueError(f"`keep_media` keeps one file in a row, and {self.media.name} have several. Take it out.")
+        if self.keep_media and not media.types:
+            raise ValueError(f"`keep_media` keeps one file in a row, and {media.name} have several. Take it out.")
+        if self.audio.settings and not media.is_sound:
+            raise ValueError(f"`audio` is for sound, and {first} reads {media.name}. Take it out.")
+        self.rounds  # noqa: B018 - refuses a chain that is too deep
         return self
 
     @property
-    def media(self) -> Media:
-        return self.features[0].reads.media
+    def _readers(self) -> list[tuple[str, Media]]:
+        readers = [*self.features, *self.cutters]
+        return [(each.label, each.reads.media) for each in readers if isinstance(each.reads, FromMedia)]
 
-    @model_validator(mode="after")
-    def _hand_splits_down(self) -> Self:
-        for position, source in enumerate(self.sources):
-            if self.splits and source.splits is None:
-                self.sources[position] = source.model_copy(update={"splits": self.splits})
-        return self
+    @cached_property
+    def media(self) -> Media:
+        return next((media for _, media in self._readers), AUDIO)
+
+    @cached_property
+    def cutters(self) -> list[Feature]:
+        cutters: list[Feature] = [source.cut for source in self.sources if source.cut]
+        return [each for position, each in enumerate(cutters) if each not in cutters[:position]]
+
+    @cached_property
+    def steps(self) -> list[Feature]:
+        """All that is computed: the features, which give a row's columns, and then what only planning reads."""
+        is_measured = DURATION in self.keep_if and not giver_of(DURATION, self.features)
+        is_measured &= not all(source.cut for source in self.sources)
+        return [*self.features, *self.cutters, *([duration_of(self.media)] if is_measured else [])]
+
+    @cached_property
+    def rounds(self) -> list[Round]:
+        return arrange(self.steps, self.keep_if)
+
+    @property
+    def duration_step(self) -> int | None:
+        return len(self.steps) - 1 if len(self.steps) > len(self.features) + len(self.cutters) else None
+
+    def cutter_step(self, source: str) -> int | None:
+        cutter = next(each.cut for each in self.sources if each.label == source)
+        return len(self.features) + self.cutters.index(cutter) if cutter else None
+
+    @property
+    def tables(self) -> list[Path]:
+        """The files that `exclude` and `corrections` name."""
+        named = [*(source.exclude for source in self.sources), self.corrections]
+        return list(dict.fromkeys(each for each in named if isinstance(each, Path)))
 
 
 def load_recipe(path: Path) -> Recipe:
@@ -101,6 +155,8 @@ def _explain(error: ErrorDetails) -> str:
     match error["type"]:
         case "value_error":
             cause = error["msg"].removeprefix("Value error, ")
+            if key and (misplaced := re.match(r"unknown key '(\w+)'\.", cause)) and misplaced[1] in Recipe.model_fields:
+                cause = f"{misplaced[0]} It belongs at the top of the recipe, with no indent."
         case "missing":
             cause = "this key is missing. Add it."
         case "list_type":

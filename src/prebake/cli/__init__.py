@@ -29,7 +29,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 _add("Make a dataset", preflight.init, preflight.check, stages.run_command(run_recipe), ui.ui)
 _add("Use a release", reports.report, reading.show, verify.verify, reading.export)
 _add("Upkeep", upkeep.rollback, upkeep.gc)
-_add("Stages, as Airflow runs them", stages.download, stages.precompute, stages.merge, stages.publish)
+_add("Stages, as Airflow runs them", stages.download, stages.precompute, stages.plan, stages.merge, stages.publish)
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from prebake.cli.reporting import reporting
 from prebake.sources.hub.stock import parse_size
 from prebake.stages.download import download as download_stage
 from prebake.stages.merge import merge as merge_stage
+from prebake.stages.plan import plan as plan_stage
 from prebake.stages.publish import Summary
 from prebake.stages.publish import publish as publish_stage
 from prebake.stages.timing import timing_summary
@@ -58,7 +59,7 @@ def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable
         disk_budget: DiskBudget = None,
         as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
     ) -> None:
-        """Run a recipe's four stages here, without Airflow."""
+        """Run a recipe's stages here, without Airflow."""
         options = RunOptions(
             shards=shards,
             limit=limit,
@@ -99,7 +100,20 @@ def download(
     with reporting(as_json=True):
         started = download_stage(recipe, workspace_for(recipe, workspace), options)
     numbers = [shard.number for shard in started.plan.shards]
-    print(json.dumps({"run": str(started.folder), "shards": numbers, "partial": started.plan.partial}))
+    result = {"run": str(started.folder), "shards": numbers, "partial": started.plan.partial}
+    print(json.dumps(result | {"rounds": len(started.plan.rounds)}))
+
+
+def plan(
+    run: RunFolder,
+    number: Annotated[int | None, typer.Option("--round", metavar="N", help="This round, counted from 0.")] = None,
+) -> None:
+    """Plan a run's next round, once the shards before it have finished."""
+    with reporting(as_json=True):
+        planned, number = plan_stage(run, number)
+        numbers = [shard.number for shard in planned.shards_of(number)]
+    is_last = number == len(planned.plan.rounds) - 1
+    print(json.dumps({"run": str(planned.folder), "round": number, "shards": numbers, "last": is_last}))
 
 
 def precompute(

@@ -1,7 +1,7 @@
-"""The manifest: every sample of every source, as two tables with the same rows."""
+"""The listing: every sample of every source, before anything is cut or dropped."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
+from itertools import accumulate, islice, pairwise, zip_longest
 from typing import Any
 
 import pyarrow as pa
@@ -10,46 +10,38 @@ import pyarrow.compute as pc
 from prebake.console import count, log
 from prebake.errors import Reject
 from prebake.media.kinds import AUDIO, Media
-from prebake.plan.manifest_memory import Manifest as Manifest
 from prebake.plan.manifest_memory import ManifestMemory, overhearing
 from prebake.plan.metadata import merge_metadata
 from prebake.sources import Source
 from prebake.sources.base import Listing, Sample
 from prebake.store.digests import digest_of_values
+from prebake.store.manifest import SAMPLES, Manifest, Partition
 from prebake.store.release import SourceRecord
 from prebake.store.workspace import Workspace
 
 SAMPLES_AT_ONCE = 8192
-SAMPLES = pa.schema(
-    {
-        "id": pa.string(),
-        "source": pa.string(),
-        "split": pa.string(),
-        "row_key": pa.string(),  # changes whenever the sample's row would
-        "digest": pa.string(),
-        "seconds": pa.float64(),
-        "location": pa.string(),
-        "reason": pa.string(),  # set, with `detail`, for a sample that its source rejected
-        "detail": pa.string(),
-    }
-)
 
 
 def build_manifest(sources: list[Source], workspace: Workspace, limit: int | None, media: Media = AUDIO) -> Manifest:
     memory = ManifestMemory.of(sources, workspace, media)
-    if not (manifest := memory.recall() if limit is None else None):
+    if not (recalled := memory.recall() if limit is None else None):
         with overhearing() as warnings:
-            listings = {source.label: source.scan(workspace, limit, media) for source in sources}
-            manifest = _tabulate(listings, limit)
-            _report_leaks(manifest.samples)
-        memory.keep(manifest, [listing.evidence for listing in listings.values()], warnings)
-    for source in manifest.sources:
+            listings = {
+                source.label: source.scan(workspace, limit, media.for_cutting if source.cut else media)
+                for source in sources
+            }
+            recalled = _tabulate(listings, limit)
+            _report_leaks(recalled[0].samples)
+        memory.keep(*recalled, [listing.evidence for listing in listings.values()], warnings)
+    whole, records = recalled
+    for source in records:
         skipped = "".join(f", {number:,} skipped ({cause})" for cause, number in source.skipped.items())
         log.info("Source %s: %s, %s%s", source.name, source.layout, count(source.samples, "sample"), skipped)
-    return manifest
+    ends = accumulate((source.samples for source in records), initial=0)
+    return Manifest(records, whole.metadata.schema, [whole[start:end] for start, end in pairwise(ends)])
 
 
-def _tabulate(listings: dict[str, Listing], limit: int | None) -> Manifest:
+def _tabulate(listings: dict[str, Listing], limit: int | None) -> tuple[Partition, list[SourceRecord]]:
     chosen = _share_out(limit, {name: listing.samples for name, listing in listings.items()})
     batches, carried = [], dict[str, list[dict[str, Any]]]()
     for name, samples in chosen.items():
@@ -60,7 +52,7 @@ def _tabulate(listings: dict[str, Listing], limit: int | None) -> Manifest:
             carried[name] += ({} if isinstance(sample.content, Reject) else sample.metadata for sample in some)
     table = pa.Table.from_batches(batches, SAMPLES)
     records = [_record(name, listing, len(carried[name])) for name, listing in listings.items()]
-    return Manifest(table, merge_metadata(table["id"], carried), records)
+    return Partition(table, merge_metadata(table["id"], carried)), records
 
 
 def _share_out(limit: int | None, offered: dict[str, Iterable[Sample]]) -> dict[str, Iterator[Sample]]:
@@ -82,6 +74,7 @@ def _entry(source: str, sample: Sample) -> dict[str, Any]:
         **entry,
         "row_key": digest_of_values(entry, content.digest, sample.metadata)[:32],
         "digest": content.digest,
+        "file_digest": content.file_digest,
         "seconds": content.seconds,
         "location": content.location.dumps(),
     }

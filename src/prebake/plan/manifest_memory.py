@@ -9,8 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-import pyarrow as pa
-
 import prebake
 from prebake.console import log
 from prebake.media.kinds import Media
@@ -18,18 +16,11 @@ from prebake.sources import Source
 from prebake.sources.walk import Evidence, state_of
 from prebake.store.digests import Digest, digest_of
 from prebake.store.formats import open_table, unless_lost, write_table
+from prebake.store.manifest import Partition
 from prebake.store.release import SourceRecord
 from prebake.store.workspace import Workspace
 
 _NOTE = b"prebake.manifest"
-_METADATA = "metadata:"  # before the names of its columns, which share one table with the samples'
-
-
-@dataclass(frozen=True)
-class Manifest:
-    samples: pa.Table
-    metadata: pa.Table  # the release's own columns: `id`, then what the sources carry along
-    sources: list[SourceRecord]
 
 
 @dataclass(frozen=True)
@@ -38,37 +29,34 @@ class ManifestMemory:
 
     @classmethod
     def of(cls, sources: Sequence[Source], workspace: Workspace, media: Media) -> Self:
-        settings = (ascii(source.model_dump()) for source in sources)
+        settings = (ascii((source.model_dump(exclude={"cut", "exclude"}), bool(source.cut))) for source in sources)
         return cls(workspace.listing_memory("manifest", media.name, *settings))
 
-    def recall(self) -> Manifest | None:
+    def recall(self) -> tuple[Partition, list[SourceRecord]] | None:
         """If it still holds. The warnings of its scan are given again."""
         with unless_lost(), open_table(self.path) as file:
             note = json.loads(file.metadata.metadata[_NOTE])
             if note["code"] != _code_digest() or any(state_of(path) != state for path, state in note["evidence"]):
                 return None
-            table = file.read().replace_schema_metadata(None)
-            carried = [name for name in table.column_names if name.startswith(_METADATA)]
-            metadata = table.select(carried).rename_columns([name.removeprefix(_METADATA) for name in carried])
+            whole = Partition.of_table(file.read().replace_schema_metadata(None))
             for warning in note["warnings"]:
                 log.warning("%s", warning)
-            return Manifest(table.drop_columns(carried), metadata, [SourceRecord(**each) for each in note["sources"]])
+            return whole, [SourceRecord(**each) for each in note["sources"]]
         return None
 
-    def keep(self, manifest: Manifest, evidence: Sequence[Evidence | None], warnings: list[str]) -> None:
+    def keep(
+        self, whole: Partition, sources: list[SourceRecord], evidence: Sequence[Evidence | None], warnings: list[str]
+    ) -> None:
         """`evidence` is that of each source."""
         if not all(each and None not in each.values() for each in evidence):
             return
-        table = manifest.samples
-        for name, column in zip(manifest.metadata.column_names, manifest.metadata.columns, strict=True):
-            table = table.append_column(_METADATA + name, column)
         note = {
             "code": _code_digest(),
             "evidence": list(dict.fromkeys(pair for each in filter(None, evidence) for pair in each.items())),
             "warnings": warnings,
-            "sources": [source.model_dump() for source in manifest.sources],
+            "sources": [source.model_dump() for source in sources],
         }
-        write_table(self.path, table.replace_schema_metadata({_NOTE: json.dumps(note)}))
+        write_table(self.path, whole.as_table().replace_schema_metadata({_NOTE: json.dumps(note)}))
 
 
 @contextmanager

@@ -1,7 +1,10 @@
 """Holds each model at one commit from run to run, and fingerprints the features that use it."""
 
+from typing import Any
+
+from prebake.console import log
 from prebake.errors import Reject, TerminalError
-from prebake.features import Feature, Spec
+from prebake.features import Cutter, Feature, Spec
 from prebake.features.models import find_model, model_path
 from prebake.recipe import Recipe
 from prebake.store.digests import Digest, inspect_files
@@ -14,7 +17,10 @@ from prebake.store.workspace import Workspace
 def remembered_pins(workspace: Workspace, recipe: Recipe, previous: list[Release | None]) -> dict[str, str]:
     """The newest word on each model. The destinations count too, so that a pin outlives its workspace."""
     history = [
-        (release.sequence, {each.pin: each.revision for each in release.features if each.pin and each.revision})
+        (
+            release.sequence,
+            {each.pin: each.revision for each in (*release.features, *release.cutters) if each.pin and each.revision},
+        )
         for release in filter(None, previous)
     ]
     planned = (run for run in workspace.runs(recipe.name) if run.plan_file.exists())
@@ -39,7 +45,7 @@ def pin_feature(feature: Feature, workspace: Workspace, pins: dict[str, str]) ->
         revision=model.revision if model else None,
         pin=pin if model and model.revision else None,
         columns={feature.prefix + column.name: column.meaning for column in spec.columns},
-        facts=spec.settings | spec.facts,
+        facts=spec.settings | spec.facts | _cutting_options(feature),
         roles=_roles(feature, spec),
         bounds={feature.prefix + column.name: column.bounds for column in spec.columns if column.bounds},
     )
@@ -55,6 +61,27 @@ def _roles(feature: Feature, spec: Spec) -> dict[str, str] | None:
             raise TerminalError(f"The kind {feature.kind} gives {name} the role {role!r}, {fault}. Correct its Column.")
     is_stated = any(column.role for column in spec.columns)
     return roles if is_stated or roles == guess_roles(types, feature.prefix) else None
+
+
+def _cutting_options(feature: Feature) -> dict[str, Any]:
+    """They are in no fingerprint, and yet they shape the dataset."""
+    if not isinstance(feature, Cutter):
+        return {}
+    return feature.model_dump(mode="json", exclude=set(Feature.model_fields), exclude_none=True)
+
+
+def warn_of_short_limits(recipe: Recipe, steps: list[PlannedFeature]) -> None:
+    """A feature that hears only a clip's start would lose the end of a longer span."""
+    features, cutters = steps[: len(recipe.features)], steps[len(recipe.features) :]
+    lengths = (each.record.facts.get(name) for each in cutters for name in ("max_seconds", "seconds"))
+    longest = max((each for each in lengths if isinstance(each, int | float)), default=0)
+    for record in (each.record for each in features):
+        if isinstance(most := record.facts.get("max_seconds"), int | float) and most < longest:
+            log.warning(
+                "%s has `max_seconds: %g`, and `cut` gives clips of up to %g s, whose ends it would leave out. "
+                "Make the two agree.",
+                *(record.name, most, longest),
+            )
 
 
 def _model_digests(model: ModelFiles | None, workspace: Workspace) -> dict[str, Digest]:

@@ -56,7 +56,7 @@ def _history(workspace: Workspace, fingerprint: Digest) -> Iterator[tuple[int, S
     runs = [run for recipe in workspace.recipes() for run in workspace.runs(recipe)]
     for run in sorted(runs, key=_last_shard_time, reverse=True)[:RUNS_CONSULTED]:
         with suppress(TerminalError, FileNotFoundError):  # it has no plan yet, or gc has taken it
-            for shard in run.plan.shards:
+            for shard in run.shards:
                 path = run.shard_result_file(shard.number)
                 if run.plan.features[shard.feature].record.fingerprint == fingerprint and path.exists():
                     result = ShardResult.read(path)

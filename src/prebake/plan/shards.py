@@ -1,7 +1,8 @@
-"""Subtracts the cache from the manifest, and cuts the rest into shards of equal cost."""
+"""Cuts a round's work into shards of equal cost."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,42 +10,46 @@ import pyarrow.compute as pc
 
 from prebake.features import Feature
 from prebake.plan.shard_size import shards_worth
-from prebake.sources.location import Location
-from prebake.store.cache import Cache
 from prebake.store.digests import Digest
 from prebake.store.formats import write_table
-from prebake.store.run import PlannedFeature, Run, RunOptions, Shard
+from prebake.store.keys import KeyIndex, short_keys
+from prebake.store.run import Run, RunOptions, Shard
 from prebake.store.workspace import Workspace
 
 MAX_SHARDS = 1024  # Airflow's limit on the tasks of one mapping
 
 
 def plan_shards(
-    run: Run, samples: pa.Table, features: list[Feature], planned: list[PlannedFeature], options: RunOptions
+    run: Run,
+    steps: Sequence[tuple[int, Feature, Digest]],
+    work: Mapping[int, list[pa.Table]],
+    options: RunOptions,
+    first: int = 0,
 ) -> list[Shard]:
+    """`steps` has each one's position and fingerprint, and `work` what it lacks in each partition."""
+    alike = defaultdict(list)  # the same work under another prefix, or with other lengths
+    for step, feature, fingerprint in steps:
+        alike[fingerprint].append((step, feature))
     shards: list[Shard] = []
-    workspace = Workspace.of(run)
-    fingerprints = [each.record.fingerprint for each in planned]
-    for position, fingerprint in enumerate(fingerprints):
-        if fingerprint in fingerprints[:position]:  # the same work under another prefix
+    for fingerprint, [(step, feature), *_] in alike.items():
+        if not (tables := [table for each, _ in alike[fingerprint] for table in work.get(each, []) if len(table)]):
             continue
-        work = uncached(samples, workspace.cache(fingerprint), options.retry_rejects)
-        costs = [features[position].estimate(seconds).cost for seconds in work["seconds"].to_pylist()]
-        wanted = options.shards or shards_worth(sum(costs), workspace, features[position], fingerprint)
-        for rows in balance(costs, _units(work), min(wanted, MAX_SHARDS // len(features))):
-            table = work.take(rows)
-            write_table(run.shard_file(len(shards)), table)
+        samples = distinct(pa.concat_tables(tables))
+        lengths, places = np.unique(samples["seconds"].to_numpy(), return_inverse=True)
+        costs = np.array([feature.estimate(seconds).cost for seconds in lengths.tolist()])[places].tolist()
+        wanted = options.shards or shards_worth(sum(costs), Workspace.of(run), feature, fingerprint)
+        for rows in balance(costs, _units(samples["location"]), min(wanted, MAX_SHARDS // len(steps))):
+            table, number = samples.take(rows), first + len(shards)
+            write_table(run.shard_file(number), table)
             seconds = pc.sum(table["seconds"]).as_py()
-            shards.append(Shard(number=len(shards), feature=position, samples=len(rows), seconds=seconds))
+            shards.append(Shard(number=number, feature=step, samples=len(rows), seconds=seconds))
     return shards
 
 
-def uncached(samples: pa.Table, cache: Cache, retry_rejects: bool) -> pa.Table:
-    """One sample for each digest that the cache has no answer for, in the manifest's order."""
-    needed = samples.select(["id", "digest", "seconds", "location"])
-    work = without(needed, cache.index(), [] if retry_rejects else cache.rejects())
-    digests = work["digest"].combine_chunks()
-    firsts = pc.index_in(digests, digests).to_numpy()
+def distinct(work: pa.Table) -> pa.Table:
+    """One sample for each key, in order, and in one chunk, which each shard's `take` would otherwise make anew."""
+    work, keys = work.combine_chunks(), short_keys(work["digest"])
+    firsts = KeyIndex(keys).find(keys)
     places, lasts = np.arange(len(work)), np.zeros(len(work), np.intp)
     np.maximum.at(lasts, firsts, places)
     if (is_first := firsts == places).all():
@@ -53,18 +58,19 @@ def uncached(samples: pa.Table, cache: Cache, retry_rejects: bool) -> pa.Table:
     return work.filter(is_first).append_column("spare", work["location"].take(lasts[is_first]))
 
 
-def _units(work: pa.Table) -> Iterator[str]:
-    batches = work.select(["location"]).to_batches(8192)
-    return (Location.loads(text).unit for batch in batches for text in batch["location"].to_pylist())
+def _units(locations: pa.ChunkedArray) -> list[int]:
+    """A number for each run of samples in one file or row group, which are cheapest to read together."""
+    parts = (pc.struct_field(locations, name) for name in ("path", "column", "group"))
+    moves = (pc.not_equal(part[1:], part[:-1]).fill_null(False).to_numpy() for part in parts)
+    return [0, *np.cumsum(np.logical_or.reduce(list(moves))).tolist()]
 
 
 def without(samples: pa.Table, index: pa.Table, rejected: Iterable[Digest]) -> pa.Table:
     known = pa.concat_arrays([index["_digest"].combine_chunks(), pa.array(list(rejected), pa.string())])
-    wanted = pc.and_(pc.is_valid(samples["digest"]), pc.invert(pc.is_in(samples["digest"], known)))
-    return samples.filter(wanted).combine_chunks()  # or each shard's `take` would join the chunks anew
+    return samples.filter(pc.invert(pc.is_in(samples["digest"], known)))
 
 
-def balance(costs: Sequence[float], units: Iterable[str], shards: int) -> list[list[int]]:
+def balance(costs: Sequence[float], units: Iterable[object], shards: int) -> list[list[int]]:
     """Deal positions into at most `shards` lists of about equal cost: the dearest first, to the lightest."""
     if not costs:
         return []
@@ -81,7 +87,7 @@ def balance(costs: Sequence[float], units: Iterable[str], shards: int) -> list[l
     return [np.flatnonzero(dealt == number).tolist() for number in np.unique(dealt)]
 
 
-def _pieces(costs: Sequence[float], units: Iterable[str], shards: int) -> tuple[list[int], list[float]]:
+def _pieces(costs: Sequence[float], units: Iterable[object], shards: int) -> tuple[list[int], list[float]]:
     """Each position's piece, and each piece's cost.
 
     A unit stays together, unless it would tip the balance. So do a few neighbours, which merge then finds in one

@@ -5,18 +5,21 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from rich.filesize import decimal
 
-from prebake.console import count
-from prebake.errors import Reject
+from prebake.console import count, duration
 from prebake.features.base import Spec
 from prebake.features.models import model_path
 from prebake.hub import has_token, look_up_account
-from prebake.plan.manifest import Manifest, build_manifest
-from prebake.plan.pins import pin_feature, remembered_pins
+from prebake.plan.chain import Chain
+from prebake.plan.edits import Edits
+from prebake.plan.known import Known
+from prebake.plan.manifest import build_manifest
+from prebake.plan.pins import pin_feature, remembered_pins, warn_of_short_limits
 from prebake.preflight.findings import Findings
-from prebake.preflight.forecast import Forecast, forecast
+from prebake.preflight.forecast import Forecast, Outlook, look_ahead
 from prebake.preflight.survey import (
     Probe,
     amount,
@@ -34,8 +37,9 @@ from prebake.stages.columns import check_columns
 from prebake.stages.guards import check_owner, check_shrink
 from prebake.stages.waves import at_hand
 from prebake.stages.worker import WORKER_PYTHON
+from prebake.store.manifest import Manifest
 from prebake.store.release import Release, SourceRecord
-from prebake.store.run import PlannedFeature
+from prebake.store.run import PlannedFeature, RunOptions
 from prebake.store.workspace import Workspace
 
 REJECTS_SHOWN = 3
@@ -48,14 +52,25 @@ def check_recipe(recipe_file: Path, workspace_folder: Path, limit: int | None = 
         manifest = check.sources(stock, limit)
     previous = check.destinations()
     check.token()
-    features = check.features(remembered_pins(check.workspace, recipe, previous))
+    steps = check.steps(remembered_pins(check.workspace, recipe, previous))
+    chain, planned = None, [each for each, _ in steps]
     with check.trying():
-        columns = manifest.metadata.column_names if manifest else ["id"]
-        check_columns(recipe_file, columns, [planned for planned, _ in features], recipe)
+        edits = Edits.read(recipe, check.workspace)
+        if manifest and len(steps) == len(recipe.steps):
+            warn_of_short_limits(recipe, planned)
+            chain = Chain(recipe, manifest, Known(check.workspace, planned), edits, RunOptions(limit=limit))
+    with check.trying():
+        columns = (chain or manifest).schema.names if manifest else ["id"]
+        labels = {feature.label for feature in recipe.features}
+        check_columns(recipe_file, columns, [each for each in planned if each.record.name in labels], recipe)
     if manifest:
-        sources = check.work(manifest, features)
+        check.totals(manifest)
+        outlook = Outlook(sources=manifest.sources)
+        with check.trying():
+            outlook = check.work(chain, [spec for _, spec in steps]) if chain else outlook
+        sources = [check.rejects(source, outlook) for source in outlook.sources]
         # A part of the samples says nothing about shrinking.
-        if not limit and len(sources) == len(recipe.sources):
+        if not (limit or outlook.uncut) and len(sources) == len(recipe.sources) and (chain or not recipe.cutters):
             for destination, current in zip(recipe.publish, previous, strict=True):
                 with check.trying():
                     check_shrink(recipe, sources, destination, current)
@@ -78,10 +93,12 @@ class _Check:
             manifest = self._manifest(readable, limit) if readable else None
         if manifest is None:
             return None
+        whole = manifest.whole()
         for source in manifest.sources:
-            samples = at_hand(stock, manifest.samples.filter(pc.field("source") == source.name))
-            self.probes[source.name] = probe(samples, self.recipe.media)
-            self.note(f"Source {source.name}", *describe_source(manifest, source, self.probes[source.name]))
+            samples = at_hand(stock, whole.samples.filter(pc.field("source") == source.name))
+            is_cut = self.recipe.cutter_step(source.name) is not None
+            self.probes[source.name] = probe(samples, self.recipe.media, only_openings=is_cut)
+            self.note(f"Source {source.name}", *describe_source(whole, source, self.probes[source.name]))
         return manifest
 
     def _manifest(self, sources: list[Source], limit: int | None) -> Manifest | None:
@@ -102,18 +119,19 @@ class _Check:
                 self.note(f"Destination {destination.location}", f"Writable; it holds {holds}")
         return previous
 
-    def features(self, pins: dict[str, str]) -> list[tuple[PlannedFeature, Spec]]:
+    def steps(self, pins: dict[str, str]) -> list[tuple[PlannedFeature, Spec]]:
         features = []
-        for feature in self.recipe.features:
+        for step, feature in enumerate(self.recipe.steps):
             with self.trying():
                 planned = pin_feature(feature, self.workspace, pins)
                 spec, record = feature.describe(model_path(feature, planned.model)), planned.record
                 features.append((planned, spec))
-                section = f"Feature {feature.label}"
+                section = self._section(step)
                 if record.model:
                     revision = f", at revision {record.revision}" if record.revision else ""
                     self.note(section, f"Model: {record.model}{revision}")
-                self.note(section, f"Columns: {name_columns(record.columns)}")
+                if step < len(self.recipe.features):
+                    self.note(section, f"Columns: {name_columns(record.columns)}")
                 missing = spec.missing_modules
                 if missing and not os.environ.get(WORKER_PYTHON):  # no problem where containers compute
                     install = f"{spec.how_to_install}, or set ${WORKER_PYTHON}"
@@ -124,43 +142,62 @@ class _Check:
         if (
             any(not source.local_paths for source in self.recipe.sources)
             or any(not destination.local_paths for destination in self.recipe.publish)
-            or any(feature.model and not feature.local_model for feature in self.recipe.features)
+            or any(feature.model and not feature.local_model for feature in self.recipe.steps)
         ):
             with self.trying():
                 self.note("Hub token", f"Accepted: {look_up_account()}" if has_token() else "None is set")
 
-    def work(self, manifest: Manifest, features: list[tuple[PlannedFeature, Spec]]) -> list[SourceRecord]:
-        """Return the sources, each with the most rows that it can give."""
-        forecasts = {}
-        remembered: dict[str, Reject] = {}
-        for planned, spec in features:
-            cache = self.workspace.cache(planned.record.fingerprint)
-            coming = forecasts[cache.folder] = forecast(manifest.samples, cache, spec, self.recipe.media)
-            cached = set(cache.index()["_digest"].to_pylist())
-            remembered |= {digest: reject for digest, reject in cache.rejects().items() if digest not in cached}
-            self.note(
-                f"Feature {planned.record.name}",
-                f"Cached: {coming.clips - coming.to_compute:,} of {count(coming.clips, 'distinct clip')}",
-                f"To compute: {amount(coming.to_compute, coming.seconds_to_compute)}",
-            )
-        samples = f"Samples: {amount(len(manifest.samples), total_seconds(manifest.samples))}"
-        self.note("In all", samples, describe_duplicates(manifest.samples))
-        self._disk(manifest, list(forecasts.values()))
-        return [self._rejects(manifest, source, remembered) for source in manifest.sources]
+    def totals(self, manifest: Manifest) -> None:
+        samples = pa.concat_tables(each.select(["digest", "split", "seconds"]) for each in manifest.samples())
+        self.note("In all", f"Samples: {amount(len(samples), total_seconds(samples))}", describe_duplicates(samples))
+        if len(self.recipe.rounds) > 1:
+            names = (", ".join(self.recipe.steps[step].label for step in each.steps) for each in self.recipe.rounds)
+            self.note("In all", f"Rounds: {' → '.join(filter(None, names))}")
 
-    def _rejects(self, manifest: Manifest, source: SourceRecord, remembered: dict[str, Reject]) -> SourceRecord:
-        rejects = dict(self.probes[source.name].rejects)
-        samples = manifest.samples.filter(pc.field("source") == source.name)
-        for sample in samples.select(["id", "digest", "reason", "detail"]).to_pylist():
-            if sample["reason"] or sample["digest"] in remembered:
-                rejects[sample["id"]] = remembered.get(sample["digest"]) or Reject(sample["reason"], sample["detail"])
+    def work(self, chain: Chain, specs: list[Spec]) -> Outlook:
+        outlook = look_ahead(chain, specs)
+        for step, coming in enumerate(outlook.steps):
+            is_cutter = self.recipe.steps[step] in self.recipe.cutters
+            noun = "distinct file" if is_cutter else "distinct clip"
+            if coming.clips or not coming.unknown:
+                self.note(
+                    self._section(step),
+                    f"Cached: {coming.clips - coming.to_compute:,} of {count(coming.clips, noun)}",
+                    f"To compute: {amount(coming.to_compute, coming.seconds_to_compute)}",
+                )
+            if coming.unknown:
+                length = f"up to {duration(coming.unknown_seconds)}" if coming.unknown_seconds else "more"
+                waiting = count(coming.unknown, "sample")
+                self.note(
+                    self._section(step), f"Not known yet: {length}, from {waiting} that an earlier round must see"
+                )
+        is_settled = not any(coming.unknown for coming in outlook.steps)
+        for source in (source for source in outlook.sources if source.steps and source.name not in outlook.uncut):
+            left = (f"{each.after} {amount(each.samples, each.seconds)}" for each in source.steps)
+            self.note(f"Source {source.name}", f"Left{'' if is_settled else ' so far'} after: {'; '.join(left)}")
+        if is_settled and not (chain.options.limit or len(outlook.sources) < len(self.recipe.sources)):
+            chain.edits.warn_of_unused()
+        chain.keeper.warn_of_blanks()
+        by_cache = {record.fingerprint: each for record, each in zip(chain.known.records, outlook.steps, strict=True)}
+        self._disk(chain.listing, list(by_cache.values()))
+        return outlook
+
+    def _section(self, step: int) -> str:
+        feature = self.recipe.steps[step]
+        return f"{'Cut' if feature in self.recipe.cutters else 'Feature'} {feature.label}"
+
+    def rejects(self, source: SourceRecord, outlook: Outlook) -> SourceRecord:
+        """Return the source with the most rows that it can give."""
+        probed = {name: each for name, each in self.probes[source.name].rejects.items() if name not in outlook.dropped}
+        rejects = probed | outlook.rejects[source.name]
         if rejects:
             shown = [f"  {name}: {each.detail}" for name, each in list(rejects.items())[:REJECTS_SHOWN]]
             reasons = tally(Counter(each.reason for each in rejects.values()))
             self.note(f"Source {source.name}", f"Rejects so far: {reasons}", *shown)
-        if len(rejects) > self.recipe.max_rejected * source.samples:
+        tried = source.samples + source.skipped.get("keep_if", 0)
+        if len(rejects) > self.recipe.max_rejected * tried:
             self.findings.problems.append(
-                f"At least {len(rejects):,} of the {count(source.samples, 'sample')} of the source {source.name!r} "
+                f"At least {len(rejects):,} of the {count(tried, 'sample')} of the source {source.name!r} "
                 f"would be rejected, and `max_rejected` is {self.recipe.max_rejected}. Mend them, or raise it."
             )
         return source.model_copy(update={"rows": source.samples - len(rejects)})
@@ -171,7 +208,9 @@ class _Check:
             self.note("In all", f"Disk: {decimal(free)} free; the need shows once `prebake run --limit 10` has run")
             return
         cache = sum(each.bytes_to_compute for each in forecasts)
-        release = manifest.metadata.nbytes + sum(each.bytes_in_all for each in forecasts)
+        release = sum(each.metadata.nbytes for each in manifest.partitions()) + sum(
+            each.bytes_in_all for each in forecasts
+        )
         if self.recipe.keep_media:
             release += sum(probed.kept_bytes for probed in self.probes.values())
         need = f"{decimal(round(cache))} more cache and up to {decimal(round(release))} for the release"

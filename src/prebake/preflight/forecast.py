@@ -1,43 +1,91 @@
-"""What a run would compute for one feature, and the bytes that would come of it."""
+"""What a run would compute for each step, what cannot be known yet, and the bytes that would come of it."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prebake.errors import Reject
 from prebake.features.base import Spec
-from prebake.media.kinds import AUDIO, Media
-from prebake.plan.shards import uncached
+from prebake.media.kinds import Media
+from prebake.plan.chain import Chain
+from prebake.plan.ledger import Need
+from prebake.plan.shards import distinct
+from prebake.plan.tally import Tally
 from prebake.preflight.survey import total_seconds
 from prebake.store.cache import Cache
+from prebake.store.release import SourceRecord
 
 
 @dataclass(frozen=True)
 class Forecast:
-    clips: int  # distinct media
+    """Of one step."""
+
+    clips: int  # distinct inputs that are known to reach it
     to_compute: int
     seconds_to_compute: float
-    bytes_to_compute: float  # before compression
+    unknown: int  # samples that wait for an earlier round
+    unknown_seconds: float
+    bytes_to_compute: float  # before compression, and at the most
     bytes_in_all: float  # 0 if nothing tells
 
 
-def forecast(samples: pa.Table, cache: Cache, spec: Spec, media: Media) -> Forecast:
-    work = uncached(samples, cache, retry_rejects=False)
-    # Audio gives bytes by the second; a video gives much the same however long it is.
-    size = total_seconds if media is AUDIO else len
-    rate = _measured(cache, media) or _by_frames(spec) or 0
+@dataclass
+class Outlook:
+    """Of the whole run, as far as the cache goes."""
+
+    steps: list[Forecast] = field(default_factory=list)
+    sources: list[SourceRecord] = field(default_factory=list)
+    rejects: dict[str, dict[str, Reject]] = field(default_factory=lambda: defaultdict(dict))  # by source and id
+    dropped: set[str] = field(default_factory=set)  # ids
+    uncut: set[str] = field(default_factory=set)  # the sources that have files still to cut
+
+
+def look_ahead(chain: Chain, specs: list[Spec]) -> Outlook:
+    outlook, tally = Outlook(), Tally(chain.recipe, chain.listing.sources)
+    needs: dict[int, list[Need]] = defaultdict(list)
+    for ledger in chain.follow():
+        tally.add(ledger)
+        for step, need in ledger.needs.items():
+            needs[step].append(need)
+            if step == chain.recipe.cutter_step(ledger.source) and len(need.work):
+                outlook.uncut.add(ledger.source)
+        rejected = ledger.samples.select(["id", "reason", "detail"]).filter(ledger.samples["reason"].is_valid())
+        outlook.rejects[ledger.source] |= {each.pop("id"): Reject(**each) for each in rejected.to_pylist()}
+        outlook.dropped.update(ledger.samples["id"].filter(ledger.samples["dropped_by"].is_valid()).to_pylist())
+    outlook.sources = list(tally.records())
+    for step, spec in enumerate(specs):
+        outlook.steps.append(_forecast(needs[step], chain.known.lookup(step).cache, spec, chain.recipe.media))
+    return outlook
+
+
+def _forecast(needs: list[Need], cache: Cache, spec: Spec, media: Media) -> Forecast:
+    if not needs:  # the cutter of a source that cannot be read
+        return Forecast(0, 0, 0, 0, 0, 0, 0)
+    asked, work = (
+        pa.concat_tables(need.asked for need in needs),
+        distinct(pa.concat_tables(need.work for need in needs)),
+    )
+    unknown = pa.concat_tables(pa.table({"seconds": need.unknown}) for need in needs)
+    # Audio gives bytes by the second; a video gives much the same however long it is, and a text has no length.
+    by_the_second = media.is_sound and "given" not in work.column_names
+    size = total_seconds if by_the_second else len
+    rate = _measured(cache, by_the_second) or _by_frames(spec) or 0
     return Forecast(
-        clips=pc.count_distinct(samples["digest"]).as_py(),
+        clips=pc.count_distinct(asked["digest"]).as_py(),
         to_compute=len(work),
         seconds_to_compute=total_seconds(work),
-        bytes_to_compute=rate * size(work),
-        bytes_in_all=rate * size(samples),
+        unknown=len(unknown),
+        unknown_seconds=total_seconds(unknown),
+        bytes_to_compute=rate * (size(work) + size(unknown)),
+        bytes_in_all=rate * (size(asked) + size(unknown)),
     )
 
 
-def _measured(cache: Cache, media: Media) -> float | None:
+def _measured(cache: Cache, by_the_second: bool) -> float | None:
     index = cache.index()
-    size = pc.sum(index["_seconds"]).as_py() if media is AUDIO else len(index)
+    size = pc.sum(index["_seconds"]).as_py() if by_the_second else len(index)
     return float(pc.sum(index["_bytes"]).as_py() / size) if size else None
 
 

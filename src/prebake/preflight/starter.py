@@ -67,17 +67,17 @@ def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Media, Ter
     """Audio, unless the source has none that decodes and does have scenes or pictures, or names videos in a table."""
     trouble = None
     try:
-        samples = build_manifest(sources, workspace, TRIED_SAMPLES, AUDIO).samples
+        samples = build_manifest(sources, workspace, TRIED_SAMPLES, AUDIO).whole().samples
         if probe(samples, AUDIO).forms and not all(map(VISUAL.holds, samples["id"].to_pylist())):
             return AUDIO, None
     except TerminalError as error:
         trouble = error
     with suppress(TerminalError):
-        reasons = build_manifest(sources, workspace, TRIED_SAMPLES, SCENES).samples["reason"].to_pylist()
+        reasons = build_manifest(sources, workspace, TRIED_SAMPLES, SCENES).whole().samples["reason"].to_pylist()
         if {None, "missing_file"} & set(reasons):  # any other JSON is taken for a broken capture
             return SCENES, None
     try:
-        if probe(build_manifest(sources, workspace, TRIED_SAMPLES, VISUAL).samples, VISUAL).forms:
+        if probe(build_manifest(sources, workspace, TRIED_SAMPLES, VISUAL).whole().samples, VISUAL).forms:
             return (AUDIO, trouble) if trouble and "could be" in str(trouble) else (VISUAL, None)
     except TerminalError as error:
         if trouble and "holds no audio" in str(trouble) and "holds no" not in str(error):

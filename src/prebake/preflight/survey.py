@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -17,14 +17,14 @@ from prebake.media.audio import decode_audio
 from prebake.media.clip import Framing, make_clip, raw_bytes
 from prebake.media.isolation import Isolated
 from prebake.media.kinds import AUDIO, SCENES, Media
-from prebake.media.payload import Payload
+from prebake.media.payload import Payload, Span
 from prebake.media.sizes import Size
 from prebake.media.video import Selection
 from prebake.media.views.view import Viewing, make_view
-from prebake.plan.manifest import Manifest
 from prebake.sources.location import Location
 from prebake.sources.payload_reader import PayloadReader
 from prebake.stages.assembly.kept_media import clip_of
+from prebake.store.manifest import Partition
 from prebake.store.release import SourceRecord
 
 FIRST_ROWS = 3
@@ -32,6 +32,7 @@ SHOWN_LETTERS = 60
 PROBED_SAMPLES = 200
 PROBED_SECONDS = 3600
 PROBE_TIME_LIMIT = 60
+OPENING_SECONDS = 10.0
 FORMS_SHOWN = 8
 _GLANCE = Framing(Selection(max_frames=1), resolution="256", aspect_ratio=None, max_side=None, pad=False)
 
@@ -50,7 +51,7 @@ class Probe:
         return self.forms.total() + len(self.rejects)
 
 
-def probe(samples: pa.Table, media: Media) -> Probe:
+def probe(samples: pa.Table, media: Media, only_openings: bool = False) -> Probe:
     """Decodes evenly spread samples: all of a small source, and at most about an hour of a large one."""
     readable = samples.filter(pc.is_null(samples["reason"]))
     affordable = len(readable) * PROBED_SECONDS / max(total_seconds(readable), 1)
@@ -60,6 +61,8 @@ def probe(samples: pa.Table, media: Media) -> Probe:
     for sample in readable.take(np.linspace(0, len(readable) - 1, wanted).round().astype(int)).to_pylist():
         try:
             payload = reader.read(Location.loads(sample["location"]), sample["digest"])
+            if only_openings and sample["seconds"] > 2 * OPENING_SECONDS:  # a recording may last hours
+                payload = replace(payload, span=Span(payload.span.offset if payload.span else 0.0, OPENING_SECONDS))
             form, length = look(payload)
             size += payload.extent.size if payload.extent else len(clip_of(sample["id"], payload, media).data)
         except Reject as reject:
@@ -88,7 +91,7 @@ def _peer(isolated: Isolated, payload: Payload) -> tuple[str, float]:
     return f"{count(view.original_frames, 'frame')} of {view.original.width}×{view.original.height}", 0
 
 
-def describe_source(manifest: Manifest, source: SourceRecord, probed: Probe) -> list[str]:
+def describe_source(manifest: Partition, source: SourceRecord, probed: Probe) -> list[str]:
     own = pc.equal(manifest.samples["source"], source.name)
     samples, metadata = manifest.samples.filter(own), manifest.metadata.filter(own)
     columns = [name for name in metadata.column_names if metadata[name].null_count < len(metadata)]

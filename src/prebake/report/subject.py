@@ -13,7 +13,6 @@ from prebake.errors import TerminalError
 from prebake.read.layout import Layout, layout_of
 from prebake.read.origins import Origin
 from prebake.read.parts import Parts
-from prebake.store.formats import open_table
 from prebake.store.release import Release, read_release
 from prebake.store.reports import State
 from prebake.store.run import Run
@@ -71,9 +70,10 @@ class Subject:
 
 
 def rows_of(run: Run, columns: list[str]) -> pa.Table:
-    """The manifest, less the rejects."""
-    with open_table(run.manifest_file) as manifest:
-        samples = manifest.read(columns)
+    """The manifest, less what is dropped or rejected."""
+    samples = pa.concat_tables(
+        each.filter(each["dropped_by"].is_null()).select(columns) for each in run.manifest.samples()
+    )
     rejected = run.read(run.rejects_file)["id"]
     return samples.filter(pc.invert(pc.is_in(samples["id"], rejected))) if len(rejected) else samples
 
@@ -81,6 +81,6 @@ def rows_of(run: Run, columns: list[str]) -> pa.Table:
 def releases_in(workspace: Workspace, recipe: str) -> Iterator[tuple[Run, Release]]:
     """Newest first, less any that is damaged or half removed."""
     for run in workspace.runs(recipe):
-        if run.merged_file.exists() and run.manifest_file.exists():
+        if run.merged_file.exists() and run.plan_file.exists():
             with suppress(TerminalError):
                 yield run, read_release(run.release_folder)

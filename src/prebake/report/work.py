@@ -21,7 +21,7 @@ class Work(NamedTuple):
 
 def work_done(subject: Subject, run: Run) -> Iterator[Work]:
     for position, feature in enumerate(subject.release.features):
-        own = [shard for shard in run.plan.shards if shard.feature == position]
+        own = [shard for shard in run.shards if shard.feature == position]
         shards = [(shard, ShardResult.read(run.shard_result_file(shard.number))) for shard in own]
         shards.sort(key=lambda each: -(timing.start_up + timing.encoding if (timing := each[1].timing) else 0))
         computed = max(_rows_among(subject, run, own) - sum(result.found for _, result in shards), 0)

@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator
 
 from prebake.errors import Reject
+from prebake.features import Cutter, Feature
+from prebake.features.kinds import parse_cutter
 from prebake.media.kinds import Media
-from prebake.options import Options
+from prebake.options import Options, beside_recipe
 from prebake.sources.columns import Columns
 from prebake.sources.filters import Fields, Where
 from prebake.sources.rows import Content
@@ -38,6 +40,21 @@ class Listing:
     evidence: Evidence | None = None  # while it holds, another scan would give the same
 
 
+def _cutter_or_none(entry: Any, info: ValidationInfo) -> Feature | bool:
+    return entry is not False and parse_cutter(entry, info)
+
+
+def _ids_or_path(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, str) and value.strip() and "\0" not in value:
+        return beside_recipe(value.replace("\\", "/"), info)
+    if not (isinstance(value, list) and all(isinstance(each, str | int | float) for each in value)):
+        raise ValueError("give a list of ids or keys, or the path of a file with one on each line.")
+    return list(map(str, value))
+
+
+Cut = Annotated[SerializeAsAny[Cutter] | Literal[False], BeforeValidator(_cutter_or_none)]
+
+
 class Source(Options):
     name: str | None = Field(default=None, min_length=1)
     columns: Columns = Columns()
@@ -46,6 +63,8 @@ class Source(Options):
     where: Where = {}
     split: str | None = None
     splits: Splits | None = None
+    cut: Cut | None = None
+    exclude: Annotated[list[str] | Path, BeforeValidator(_ids_or_path)] = []
 
     @field_validator("constants")
     @classmethod

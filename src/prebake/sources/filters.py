@@ -1,5 +1,6 @@
-"""`where` and `fields`: conditions on metadata, and metadata from file names. Nothing is evaluated."""
+"""`where`, `keep_if` and `fields`: conditions on values, and metadata from file names. Nothing is evaluated."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Hashable
@@ -7,6 +8,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pydantic import AfterValidator
 
 from prebake.errors import TerminalError
@@ -32,39 +37,67 @@ def comparable(value: Any) -> Hashable:
 
 
 class Filter:
-    """Conditions that must all hold: a value, a list of values, or a range with its ends included."""
+    """Conditions that must all hold: a value, a list of values, a range with its ends included, or `not` one."""
 
     def __init__(self, conditions: dict[str, Any]) -> None:
-        self.tests = {column: _test(column, condition) for column, condition in conditions.items()}
-        self.ranges = [column for column, condition in conditions.items() if isinstance(condition, dict)]
+        self.conditions = {column: _Condition.parse(column, condition) for column, condition in conditions.items()}
 
     def holds(self, lookup: Lookup, place: str) -> bool:
-        values = {column: comparable(lookup(column)) for column in self.tests}
-        for column in self.ranges:
-            if isinstance(value := values[column], str) and re.search(
-                r"\d", value
-            ):  # such as `1,5`; `n/a` is no number
-                raise TerminalError(
-                    f"{place}: {column!r} is {value!r}, which a range cannot judge. Write numbers as 1234.5, "
-                    "or give a list of values in place of `min` and `max`."
-                )
-        return all(test(values[column]) for column, test in self.tests.items())
+        verdicts = [each.holds(comparable(lookup(column)), place) for column, each in self.conditions.items()]
+        return all(verdicts)
+
+    def holds_for_each(self, column: str, values: pa.Array | pa.ChunkedArray, place: str) -> NDArray[np.bool_]:
+        condition = self.conditions[column]
+        if pa.types.is_floating(values.type):
+            return condition.holds_for_numbers(values.to_numpy(zero_copy_only=False))
+        distinct = values.unique()
+        verdicts = np.array([condition.holds(comparable(value), place) for value in distinct.to_pylist()], bool)
+        return np.asarray(verdicts[pc.index_in(values, distinct).to_numpy()])
 
 
-def _test(column: str, condition: Any) -> Callable[[Hashable], bool]:
-    if isinstance(condition, dict) and condition:
-        for end in condition.keys() - {"min", "max"}:
-            raise ValueError(f"{column}: unknown key {end!r}. {suggest(str(end), ['min', 'max'])}")
-        low, high = (
-            comparable(condition.get(end, float(default))) for end, default in (("min", "-inf"), ("max", "inf"))
-        )
+@dataclass(frozen=True)
+class _Condition:
+    column: str
+    options: frozenset[Hashable] | None = None
+    ends: tuple[Decimal, Decimal] | None = None
+    opposite: "_Condition | None" = None
+
+    @classmethod
+    def parse(cls, column: str, condition: Any) -> "_Condition":
+        if not (isinstance(condition, dict) and condition):
+            options = condition if isinstance(condition, list) else [condition]
+            if not options or any(isinstance(option, list | dict) for option in options):
+                raise ValueError(f"{column}: give a value, a list of values, or a range such as {{min: 1, max: 18}}.")
+            return cls(column, frozenset(map(comparable, options)))
+        for key in condition.keys() - {"min", "max", "not"}:
+            raise ValueError(f"{column}: unknown key {key!r}. {suggest(str(key), ['min', 'max', 'not'])}")
+        low, high = comparable(condition.get("min", -math.inf)), comparable(condition.get("max", math.inf))
         if not (isinstance(low, Decimal) and isinstance(high, Decimal) and low <= high):
             raise ValueError(f"{column}: `min` and `max` must be numbers, with `min` the lower.")
-        return lambda value: isinstance(value, Decimal) and low <= value <= high
-    options = condition if isinstance(condition, list) else [condition]
-    if not options or any(isinstance(option, list | dict) for option in options):
-        raise ValueError(f"{column}: give a value, a list of values, or a range such as {{min: 1, max: 18}}.")
-    return set(map(comparable, options)).__contains__
+        opposite = cls.parse(column, condition["not"]) if "not" in condition else None
+        return cls(column, ends=(low, high) if condition.keys() - {"not"} else None, opposite=opposite)
+
+    def holds(self, value: Hashable, place: str) -> bool:
+        if self.ends and isinstance(value, str) and re.search(r"\d", value):  # such as `1,5`; `n/a` is no number
+            raise TerminalError(
+                f"{place}: {self.column!r} is {value!r}, which a range cannot judge. Write numbers as 1234.5, "
+                "or give a list of values in place of `min` and `max`."
+            )
+        return (
+            (self.options is None or value in self.options)
+            and (not self.ends or (isinstance(value, Decimal) and self.ends[0] <= value <= self.ends[1]))
+            and not (self.opposite and self.opposite.holds(value, place))
+        )
+
+    def holds_for_numbers(self, numbers: NDArray[Any]) -> NDArray[np.bool_]:
+        """In their own precision, so that a float32 that prints as 3.1 meets `min: 3.1`. A null is NaN."""
+        holding = np.ones(len(numbers), bool)
+        if self.options is not None:
+            options = np.array([each for each in self.options if isinstance(each, Decimal)], numbers.dtype)
+            holding &= np.isin(numbers, options) | (np.isnan(numbers) & (None in self.options))
+        if self.ends:
+            holding &= (numbers >= float(self.ends[0])) & (numbers <= float(self.ends[1]))
+        return holding & ~self.opposite.holds_for_numbers(numbers) if self.opposite else holding
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Where a sample's bytes are."""
 
 import json
+import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -44,15 +45,29 @@ class Location:
     def files(self) -> list[str]:
         return [self.path, *(self.companions or {}).values()]
 
-    def dumps(self) -> str:
-        return json.dumps({name: value for name in self.__slots__ if (value := getattr(self, name))})
+    def dumps(self) -> dict[str, Any]:
+        """As a value of a manifest's `location`."""
+        fields: dict[str, Any] = {"path": os.fsencode(self.path)}
+        if self.member:
+            fields |= {"member_offset": self.member.offset, "member_size": self.member.size}
+        if self.companions:
+            fields["companions"] = [{"role": role, "path": os.fsencode(path)} for role, path in self.companions.items()]
+        return fields | (self.cell._asdict() if self.cell else {}) | (self.span._asdict() if self.span else {})
 
     @classmethod
-    def loads(cls, text: str) -> Self:
-        fields = json.loads(text)
-        kinds: dict[str, Any] = {"member": Member, "cell": Cell, "span": Span}
-        path, companions = fields.pop("path"), fields.pop("companions", None)
-        return cls(path, companions=companions, **{name: kinds[name](*value) for name, value in fields.items()})
+    def loads(cls, stored: dict[str, Any] | str) -> Self:
+        if isinstance(stored, str):  # in a run of format 1
+            fields = json.loads(stored)
+            kinds: dict[str, Any] = {"member": Member, "cell": Cell, "span": Span}
+            path, companions = fields.pop("path"), fields.pop("companions", None)
+            return cls(path, companions=companions, **{name: kinds[name](*value) for name, value in fields.items()})
+        return cls(
+            os.fsdecode(stored["path"]),
+            None if stored["member_size"] is None else Member(stored["member_offset"], stored["member_size"]),
+            None if stored["column"] is None else Cell(stored["column"], stored["group"], stored["row"]),
+            None if stored["offset"] is None else Span(stored["offset"], stored["duration"]),
+            {each["role"]: os.fsdecode(each["path"]) for each in stored["companions"] or []} or None,
+        )
 
 
 def digest_of_span(file: Digest, span: Span | None) -> Digest:

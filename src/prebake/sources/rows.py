@@ -39,6 +39,7 @@ class Content:
     location: Location
     digest: Digest
     seconds: Seconds
+    file_digest: Digest | None = None  # for a span
 
 
 @dataclass(slots=True)

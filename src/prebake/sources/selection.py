@@ -172,5 +172,6 @@ def _sample(row: Row, content: Content | Reject) -> Sample:
             row.span = Span(0.0, row.at_most)
         if span := row.span:
             seconds = span.duration or max(content.seconds - span.offset, 0)
-            content = Content(replace(content.location, span=span), digest_of_span(content.digest, span), seconds)
+            digest = digest_of_span(content.digest, span)
+            content = Content(replace(content.location, span=span), digest, seconds, content.digest)
     return Sample(_key(row), content, row.metadata, row.split or DEFAULT_SPLIT)

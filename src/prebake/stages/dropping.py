@@ -3,16 +3,19 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 
 from prebake.console import log
 from prebake.errors import TerminalError
-from prebake.plan.shards import uncached
+from prebake.plan.known import Known
+from prebake.plan.shards import without
 from prebake.sources.hub.claims import claimed_hashes
 from prebake.sources.hub.stock import in_units
 from prebake.sources.location import Location
+from prebake.stages.frozen import chain_of, open_run
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 
@@ -42,21 +45,28 @@ def _planned_files(workspace: Workspace) -> Iterator[str]:
     for run in (Run(plan.parent) for plan in workspace.root.glob("runs/*/*/plan.json")):
         with suppress(TerminalError, FileNotFoundError):  # a run that is damaged, or being deleted, needs nothing
             if run.may_go_on():
-                for samples in _still_to_read(run):
-                    for location in samples["location"].drop_null().to_pylist():
-                        yield from Location.loads(location).files
+                yield from _still_to_read(run)
 
 
-def _still_to_read(run: Run) -> Iterator[pa.Table]:
+def _still_to_read(run: Run) -> Iterator[str]:
     """Not what another run has cached since: merge takes that. So a killed wave holds nothing once it is redone."""
     if not any(source.revision for source in run.plan.sources):  # it has no Hub source
         return
     if run.plan.keep_media:
-        yield run.read(run.manifest_file)
+        for samples in run.listing.samples():
+            yield from _files(samples)
         return
-    for position, feature in enumerate(run.plan.features):
-        numbers = [shard.number for shard in run.plan.shards if shard.feature == position]
-        if unfinished := [number for number in numbers if not run.shard_result_file(number).exists()]:
-            work = pa.concat_tables(run.read(run.shard_file(number)) for number in unfinished)
-            cache = Workspace.of(run).cache(feature.record.fingerprint)
-            yield uncached(work, cache, run.plan.options.retry_rejects)
+    workspace = Workspace.of(run)
+    unfinished = (shard for shard in run.shards if not run.shard_result_file(shard.number).exists())
+    for step, shards in groupby(unfinished, lambda shard: shard.feature):
+        work = pa.concat_tables(run.read(run.shard_file(shard.number)) for shard in shards)
+        cache = workspace.cache(run.plan.features[step].record.fingerprint)
+        yield from _files(without(work, cache.index(), [] if run.plan.options.retry_rejects else cache.rejects()))
+    is_given_up = run.plan.options.disk_budget and not run.copies_file.exists()
+    if not (run.is_planned or is_given_up):
+        chain = chain_of(*open_run(run.folder), Known(workspace, run.plan.features, run.plan.earlier_rejects))
+        yield from (path for _, paths in chain.unfinished() for path in paths)
+
+
+def _files(samples: pa.Table) -> Iterator[str]:
+    return (path for location in samples["location"].drop_null().to_pylist() for path in Location.loads(location).files)

@@ -1,53 +1,44 @@
 """One pass over a shard's samples: read, decode, encode, and hand each result to the cache."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from prebake.console import log, progress
 from prebake.errors import PassingReject, Reject
 from prebake.features import Feature
+from prebake.features.inputs import FromMedia
 from prebake.features.loaded import Ready
-from prebake.media.kinds import AUDIO, Media
-from prebake.media.payload import Payload
-from prebake.sources.location import Location
-from prebake.sources.payload_reader import PayloadReader
 from prebake.stages.batches import Batcher, decode_ahead, in_background
+from prebake.stages.tasks import Task
 from prebake.stages.timing import Stopwatch
 from prebake.store.cache import SegmentWriter
 from prebake.store.digests import Digest
 
 
-class Task(NamedTuple):
-    id: str
-    digest: Digest
-    seconds: float  # an estimate
-    location: str
-    spare: str
-
-
 def encode_tasks(
     title: str,
     feature: Feature,
-    media: Media,
+    read: Callable[[Task], Any],
     tasks: list[Task],
     batcher: Batcher,
     writer: SegmentWriter,
     watch: Stopwatch,
 ) -> tuple[int, dict[Digest, Reject]]:
     """How many samples were encoded, and the rejects that stay out of the cache."""
-    reader = PayloadReader(media)
+    by_the_second = isinstance(feature.reads, FromMedia) and feature.reads.media.is_sound
     passing: dict[Digest, Reject] = {}
     computed = 0
 
     def decode(task: Task) -> Ready | Reject:
         try:
-            payload = _read(reader, task)
+            given = read(task)
         except Reject as reject:
             passing[task.digest] = reject
             return reject
         try:
-            prepared: Ready = batcher.encoder.prepare(payload)
+            prepared: Ready = batcher.encoder.prepare(given)
         except Reject as reject:
-            plain = Reject(reject.reason, reject.detail)  # without its traceback, which holds the media
+            plain = reject.plain()
             if isinstance(reject, PassingReject):
                 passing[task.digest] = plain
             return plain
@@ -59,7 +50,7 @@ def encode_tasks(
             writer.add_reject(task.digest, reject)
 
     def work(task: Task) -> float:
-        return task.seconds if media is AUDIO else 1
+        return task.seconds if by_the_second else 1
 
     def encode(window: list[tuple[Task, Ready | Reject]]) -> None:
         nonlocal computed
@@ -86,16 +77,7 @@ def encode_tasks(
 
     estimates = [feature.estimate(task.seconds) for task in tasks]
     costs, held_bytes = [each.cost for each in estimates], [each.held_bytes for each in estimates]
-    with progress(title, sum(map(work, tasks)), "s of media" if media is AUDIO else "samples") as advance:
+    with progress(title, sum(map(work, tasks)), "s of media" if by_the_second else "samples") as advance:
         for window in decode_ahead(tasks, costs, decode, batcher.seconds_at_once, held_bytes):
             encode(window)
     return computed, passing
-
-
-def _read(reader: PayloadReader, task: Task) -> Payload:
-    try:
-        return reader.read(Location.loads(task.location), task.digest)
-    except Reject:
-        if task.spare == task.location:
-            raise
-        return reader.read(Location.loads(task.spare), task.digest)

@@ -1,5 +1,7 @@
 """What stops a bad night from replacing a good dataset."""
 
+from collections.abc import Mapping
+from fractions import Fraction
 from pathlib import Path
 
 from prebake.destinations import Destination
@@ -16,14 +18,25 @@ def check_owner(recipe: Recipe, destination: Destination, current: Release | Non
         )
 
 
-def check_rejected(recipe: Recipe, sources: list[SourceRecord], rejects_file: Path) -> None:
+def check_rejected(recipe: Recipe, sources: list[SourceRecord], early: Mapping[str, int], rejects_file: Path) -> None:
+    """`early` counts, by source, the rejects that came before `keep_if` had its last word."""
     for source in sources:
-        if source.rejected and (share := source.rejected / source.samples) > recipe.max_rejected:
-            raise TerminalError(
-                f"{source.rejected:,} of the {source.samples:,} samples of the source {source.name!r} were rejected "
-                f"({share:.1%}), and `max_rejected` is {recipe.max_rejected}. Nothing was published, and what was "
-                f"computed is kept. Mend the files listed in {rejects_file}, or raise `max_rejected`."
-            )
+        dropped, bad_files = source.skipped.get("keep_if", 0), source.rejected_files
+        samples, rejected = source.samples - bad_files, source.rejected - bad_files
+        first = early.get(source.name, 0) - bad_files
+        # Each reject is a share of the samples that were tried with it, so that a threshold does not move the guard.
+        sound = (1 - Fraction(first, samples + dropped or 1)) * (1 - Fraction(rejected - first, samples - first or 1))
+        shares = {
+            f"{bad_files:,} of the {source.files or 0:,} files": bad_files / (source.files or 1),
+            f"{rejected:,} of the {samples + dropped * (first == rejected):,} samples": float(1 - sound),
+        }
+        for amount, share in shares.items():
+            if share > recipe.max_rejected:
+                raise TerminalError(
+                    f"{amount} of the source {source.name!r} were rejected ({share:.1%}), and `max_rejected` is "
+                    f"{recipe.max_rejected}. Nothing was published, and what was computed is kept. "
+                    f"Mend the files listed in {rejects_file}, or raise `max_rejected`."
+                )
 
 
 def check_shrink(

@@ -3,12 +3,15 @@
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
 
 from prebake.console import count, log
 from prebake.errors import Reject, TerminalError
-from prebake.media.kinds import SCENES
+from prebake.plan.known import Known
 from prebake.recipe import Recipe
-from prebake.stages.assembly.accounts import Accounts, settle_accounts
+from prebake.stages.assembly.accounts import Accounts
 from prebake.stages.assembly.card import render_card
 from prebake.stages.assembly.kept_media import MediaLost
 from prebake.stages.assembly.parts import shape_key, write_parts
@@ -16,9 +19,9 @@ from prebake.stages.frozen import open_run
 from prebake.stages.guards import check_rejected, check_shrink
 from prebake.store import atomic
 from prebake.store.compaction import compact_after
-from prebake.store.digests import digest_of_file, digest_of_values
+from prebake.store.digests import digest_of_file
 from prebake.store.formats import open_table, write_table
-from prebake.store.release import CARD_FILE, REJECTS_FILE, RELEASE_FILE, Release, StoredFile, read_release
+from prebake.store.release import CARD_FILE, DROPPED_FILE, REJECTS_FILE, RELEASE_FILE, Release, StoredFile, read_release
 from prebake.store.run import Merged, Run
 
 REJECTS_SHOWN = 10
@@ -29,9 +32,9 @@ def merge(run_folder: Path) -> Release:
     run.require_whole()
     lost: dict[str, Reject] = {}
     while not run.merged_file.exists():
-        accounts = settle_accounts(run, lost)
+        accounts = Accounts(run.manifest, Known.after_shards(run, then="merge"), len(recipe.features), lost)
         _report_rejects(run, accounts)
-        if recipe.media is SCENES and len(accounts.rejects) and len(accounts.samples):
+        if recipe.media.in_scenes and len(accounts.rejects):
             _report_partial_scenes(accounts)
         _apply_guards(run, recipe, accounts)
         try:
@@ -40,7 +43,7 @@ def merge(run_folder: Path) -> Release:
         except MediaLost as loss:
             lost |= loss.rejects
         else:
-            Merged(computed=accounts.computed).write(run.merged_file)
+            Merged(computed=accounts.known.computed(run.plan.stamp)).write(run.merged_file)
             del accounts
             compact_after(run)
     return read_release(run.release_folder)
@@ -58,8 +61,10 @@ def _report_rejects(run: Run, accounts: Accounts) -> None:
 
 
 def _report_partial_scenes(accounts: Accounts) -> None:
-    columns = accounts.samples["source"], accounts.metadata["scene"], accounts.metadata["scene_views"]
-    views = Counter(zip(*(column.to_pylist() for column in columns), strict=True))
+    views: Counter[tuple[Any, ...]] = Counter()
+    for own in (rows.partition for rows in accounts.rows()):
+        columns = own.samples["source"], own.metadata["scene"], own.metadata["scene_views"]
+        views.update(zip(*(column.to_pylist() for column in columns), strict=True))
     partial = [f"{source}/{scene} ({has} of {owed})" for (source, scene, owed), has in views.items() if has < owed]
     if partial:
         shown = ", ".join(partial[:REJECTS_SHOWN]) + ", and more" * (len(partial) > REJECTS_SHOWN)
@@ -67,21 +72,27 @@ def _report_partial_scenes(accounts: Accounts) -> None:
 
 
 def _apply_guards(run: Run, recipe: Recipe, accounts: Accounts) -> None:
-    if not len(accounts.samples):
+    if not len(accounts) and len(accounts.dropped):
+        (cause, samples), *_ = Counter(accounts.dropped["column"].to_pylist()).most_common()
+        first = accounts.dropped.filter(pc.equal(accounts.dropped["column"], cause))[:1].to_pylist()[0]
+        raise TerminalError(
+            f"No sample is left, so there is no dataset: `{cause}` dropped {samples:,}, such as {first['id']} "
+            f"({first['value']}), and {len(accounts.rejects):,} were rejected. Loosen it; what was computed is kept."
+        )
+    if not len(accounts):
         raise TerminalError(
             f"Every sample was rejected, so there is no dataset. Mend the files listed in {run.rejects_file}."
         )
     if run.plan.options.limit:  # a preview replaces nothing
         return
-    check_rejected(recipe, accounts.sources, run.rejects_file)
+    check_rejected(recipe, accounts.sources, accounts.rejected_early, run.rejects_file)
     if not run.plan.options.allow_shrink:
         for destination, previous in zip(recipe.publish, run.plan.previous, strict=True):
             check_shrink(recipe, accounts.sources, destination, previous)
 
 
 def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -> None:
-    row_keys = accounts.samples["row_key"].sort()
-    content = digest_of_values(shape_key(run, accounts), row_keys.to_pylist(), accounts.rejects.to_pydict())
+    content, records = accounts.content(shape_key(run, recipe, accounts)), accounts.known.records
     release = Release(
         id=f"{run.sequence:06d}-{content[:12]}",
         recipe=recipe.name,
@@ -90,16 +101,22 @@ def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         preview=bool(run.plan.options.limit),
         sources=accounts.sources,
-        features=[feature.record for feature in run.plan.features],
+        features=records[: len(recipe.features)],
+        cutters=records[len(recipe.features) :][: len(recipe.cutters)],
+        audio=recipe.audio.settings,
+        keep_if=recipe.keep_if,
         reject_reasons=dict(Counter(accounts.rejects["reason"].to_pylist()).most_common()),
-        parts=write_parts(run, accounts, folder, recipe.media),
+        parts=write_parts(run, recipe, accounts, folder),
         other_files=[],
     )
     atomic.link_or_copy(run.rejects_file, folder / REJECTS_FILE)
+    if len(accounts.dropped):
+        write_table(folder / DROPPED_FILE, accounts.dropped)
     with open_table(folder / release.parts[0].path) as part:
         atomic.write_bytes(folder / CARD_FILE, render_card(release, part.schema_arrow, recipe.media).encode())
     other_files = [
         StoredFile(path=name, size=(folder / name).stat().st_size, sha256=digest_of_file(folder / name))
-        for name in (CARD_FILE, REJECTS_FILE)
+        for name in (CARD_FILE, REJECTS_FILE, DROPPED_FILE)
+        if (folder / name).exists()
     ]
     release.model_copy(update={"other_files": other_files}).write(folder / RELEASE_FILE)

@@ -1,4 +1,4 @@
-"""The four stages in a row, with no Airflow."""
+"""The stages in a row, with no Airflow."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,30 +8,34 @@ from prebake.errors import CacheLost
 from prebake.stages.download import download
 from prebake.stages.dropping import drop_wave
 from prebake.stages.merge import merge
+from prebake.stages.plan import plan
 from prebake.stages.publish import Summary, publish
 from prebake.stages.worker import precompute_in_worker
 from prebake.store.run import Run, RunOptions
 
 
 def run_recipe(recipe_file: Path, workspace: Path, options: RunOptions) -> Summary:
-    run, in_earlier_waves = _compute(recipe_file, workspace, options)
     try:
-        merge(run.folder)
+        run, in_earlier_waves = _build(recipe_file, workspace, options)
     except CacheLost as loss:  # the damage is set aside by now, so a new plan covers it
         log.warning("%s Starting one now.", loss)
-        run, in_earlier_waves = _compute(recipe_file, workspace, options)
-        merge(run.folder)
+        run, in_earlier_waves = _build(recipe_file, workspace, options)
     summary = publish(run.folder)
     return replace(summary, computed=summary.computed + in_earlier_waves)
 
 
-def _compute(recipe_file: Path, workspace: Path, options: RunOptions) -> tuple[Run, int]:
-    """A whole run, and how much the waves before it computed. With no disk budget there are none."""
+def _build(recipe_file: Path, workspace: Path, options: RunOptions) -> tuple[Run, int]:
+    """A merged run, and how much the waves before it computed. With no disk budget there are none."""
     in_earlier_waves = 0
     while True:
-        run = download(recipe_file, workspace, options)
-        computed = precompute_in_worker(run.folder) if run.plan.shards else 0
+        run, computed = download(recipe_file, workspace, options), 0
+        for number in range(len(run.plan.rounds)):
+            if number:
+                plan(run.folder, number)
+            if shards := [shard.number for shard in run.shards_of(number)]:
+                computed += precompute_in_worker(run.folder, shards, every_family=True)
         drop_wave(run)
         if not run.plan.partial:
+            merge(run.folder)
             return run, in_earlier_waves
         in_earlier_waves += computed

@@ -10,13 +10,13 @@ from prebake.features import Feature
 from prebake.features.base import Spec
 from prebake.features.loaded import LoadedFeature
 from prebake.features.models import model_path
-from prebake.media.kinds import AUDIO
 from prebake.recipe import Recipe
 from prebake.stages.batches import Batcher
-from prebake.stages.encoding import Task, encode_tasks
+from prebake.stages.encoding import encode_tasks
 from prebake.stages.frozen import open_run
 from prebake.stages.previews import render_previews
 from prebake.stages.remaining import finish_if_overtaken, remaining
+from prebake.stages.tasks import Task, input_reader
 from prebake.stages.timing import Stopwatch, describe
 from prebake.store.cache import SegmentWriter
 from prebake.store.digests import digest_of_file
@@ -27,12 +27,12 @@ from prebake.store.workspace import Workspace
 def precompute(run_folder: Path, numbers: Sequence[int] = ()) -> int:
     """Compute some shards, or all, loading each model once. Return how many samples were encoded."""
     run, recipe = open_run(run_folder)
-    shards = [_shard(run, number) for number in numbers] or run.plan.shards
+    shards = _chosen(run, numbers)
     shards = [shard for shard in shards if not run.shard_result_file(shard.number).exists()]
     shards = [shard for shard in shards if not finish_if_overtaken(run, shard)]
     _check_mounted(recipe)
     specs = {
-        position: _confirm(recipe.features[position], run.plan.features[position])
+        position: _confirm(recipe.steps[position], run.plan.features[position])
         for position in sorted({shard.feature for shard in shards})
     }
     return sum(
@@ -44,8 +44,11 @@ def precompute(run_folder: Path, numbers: Sequence[int] = ()) -> int:
 def check_installed(run_folder: Path) -> None:
     """For a Python that will serve all of a run's shards: refuse before the first if the last would."""
     run, recipe = open_run(run_folder)
-    for position in {shard.feature for shard in run.plan.shards}:
-        feature = recipe.features[position]
+    later = (step for each in recipe.rounds[run.rounds_planned :] for step in each.steps)
+    # What a later round will have to compute is not known yet, but it is sure to if its cache is empty.
+    fresh = {step for step in later if not Workspace.of(run).cache(_fingerprint(run, step)).segments("rows")}
+    for position in {shard.feature for shard in run.shards} | fresh:
+        feature = recipe.steps[position]
         require_modules(feature, feature.describe(model_path(feature, run.plan.features[position].model)))
 
 
@@ -58,10 +61,15 @@ def require_modules(feature: Feature, spec: Spec) -> None:
         )
 
 
-def _shard(run: Run, number: int) -> Shard:
-    if not 0 <= number < len(run.plan.shards):
-        raise TerminalError(f"{run.folder} has {count(len(run.plan.shards), 'shard')}, from 0; there is no {number}.")
-    return run.plan.shards[number]
+def _fingerprint(run: Run, step: int) -> str:
+    return run.plan.features[step].record.fingerprint
+
+
+def _chosen(run: Run, numbers: Sequence[int]) -> list[Shard]:
+    shards = run.shards
+    for number in (number for number in numbers if not 0 <= number < len(shards)):
+        raise TerminalError(f"{run.folder} has {count(len(shards), 'shard')}, from 0; there is no {number}.")
+    return [shards[number] for number in numbers] or shards
 
 
 def _check_mounted(recipe: Recipe) -> None:
@@ -86,7 +94,7 @@ def _confirm(feature: Feature, planned: PlannedFeature) -> Spec:
 
 
 def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards: list[Shard]) -> int:
-    feature, planned = recipe.features[position], run.plan.features[position]
+    feature, planned = recipe.steps[position], run.plan.features[position]
     cache = Workspace.of(run).cache(planned.record.fingerprint)
     started = time.monotonic()
     encoder = LoadedFeature(feature, planned.model, recipe.device)
@@ -100,10 +108,12 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
         if done := shard.samples - len(work):
             log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
         writer = SegmentWriter(cache, spec.schema, stamp, recipe.checkpoint_seconds)
-        watch = Stopwatch(pads=recipe.media is AUDIO)
+        watch = Stopwatch(pads=recipe.media.is_sound)
         try:
             tasks = [Task(**row) for row in work.to_pylist()]
-            encoded, rejects = encode_tasks(title, feature, recipe.media, tasks, batcher, writer, watch)
+            encoded, rejects = encode_tasks(
+                title, feature, input_reader(run, recipe, position), tasks, batcher, writer, watch
+            )
         finally:
             writer.commit()  # what was computed before a failure or a Ctrl-C is still good
         if rejects:

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from prebake.console import log
 from prebake.errors import TerminalError
 from prebake.features.base import Encoder
+from prebake.features.inputs import FromMedia
 from prebake.media.audio import Audio, decode_audio
 from prebake.media.clip import Framing, make_clip, raw_bytes
-from prebake.media.kinds import AUDIO, VISUAL
 from prebake.media.payload import Payload
 from prebake.media.video import Selection
 from prebake.recipe import Recipe
@@ -21,7 +21,6 @@ from prebake.report.exhibits import PICTURE_SIDE, picture, sound
 from prebake.sources.location import Location
 from prebake.sources.payload_reader import PayloadReader
 from prebake.store.cache import Cache
-from prebake.store.formats import open_table
 from prebake.store.reports import Exhibit, Preview, Reports
 from prebake.store.run import Run, Shard
 from prebake.store.workspace import Workspace
@@ -35,8 +34,11 @@ _FIRST_FRAME = Framing(Selection(1, "first", None), "original", None, (PICTURE_S
 
 def render_previews(run: Run, recipe: Recipe, shard: Shard, encoder: Encoder[Any]) -> None:
     """After a shard is done. A feature's first shard renders what the dataset lacks of its few, which is seldom any."""
-    first = next(each for each in run.plan.shards if each.feature == shard.feature)
-    if not (recipe.previews and shard.number == first.number and recipe.media in (AUDIO, VISUAL)):
+    first = next(each for each in run.shards if each.feature == shard.feature)
+    is_shown = shard.feature < len(recipe.features) and isinstance(recipe.steps[shard.feature].reads, FromMedia)
+    # What an earlier round computes may yet be dropped.
+    is_shown &= shard.feature in recipe.rounds[-1].steps or not recipe.rounds[-1].steps
+    if not (recipe.previews and is_shown and shard.number == first.number) or recipe.media.in_scenes:
         return
     try:
         _render(run, recipe, shard, encoder)
@@ -54,7 +56,7 @@ def _render(run: Run, recipe: Recipe, shard: Shard, encoder: Encoder[Any]) -> No
     reader = PayloadReader(recipe.media)
     for sample in _choose(work.filter(pc.is_in(work["digest"], index["_digest"].combine_chunks())), wanted):
         payload = reader.read(Location.loads(sample["location"]), sample["digest"])
-        if recipe.media is AUDIO:
+        if recipe.media.is_sound:
             entry = index.filter(pc.equal(index["_digest"], sample["digest"]))[:1]
             exhibits = list(_sounds(payload, encoder, cache, entry))
         else:
@@ -64,11 +66,10 @@ def _render(run: Run, recipe: Recipe, shard: Shard, encoder: Encoder[Any]) -> No
 
 def _in_manifest(run: Run, digests: list[str]) -> int:
     """How many of them. The rest are other datasets', or have left this one."""
-    if not digests:
+    if not (digests and run.is_planned):
         return 0
-    with open_table(run.manifest_file) as manifest:
-        columns = (batch["digest"] for batch in manifest.iter_batches(columns=["digest"]))
-        return len({found for each in columns for found in each.filter(pc.is_in(each, pa.array(digests))).to_pylist()})
+    columns = (samples["digest"].filter(samples["dropped_by"].is_null()) for samples in run.manifest.samples())
+    return len({found for each in columns for found in each.filter(pc.is_in(each, pa.array(digests))).to_pylist()})
 
 
 def _choose(work: pa.Table, wanted: int) -> list[dict[str, Any]]:

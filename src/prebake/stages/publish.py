@@ -6,7 +6,7 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from prebake.console import count, log
+from prebake.console import count, duration, log
 from prebake.destinations import Destination
 from prebake.errors import TerminalError
 from prebake.recipe import Recipe
@@ -32,11 +32,18 @@ class Summary:
     locations: list[str]  # each is what `datasets.load_dataset` takes
     release: str  # its id; if nothing changed, that of the one in place
     report: str | None = None  # the page's path
+    seconds_in: float = 0  # of the sources, before any was cut or dropped
+    seconds_kept: float = 0
 
     def __str__(self) -> str:
         counts = f"{self.rejected:,} rejected, {self.skipped:,} skipped; {self.computed:,} computed"
         state = "Not published" if not self.published else "Published" if self.changed else "Unchanged"
         lines = [f"{count(self.samples, 'sample')}: {count(self.rows, 'row')}, {counts}."]
+        if self.seconds_in > self.seconds_kept:
+            share = self.seconds_kept / self.seconds_in
+            lines.append(
+                f"Of {duration(self.seconds_in)} that came in, {duration(self.seconds_kept)} ({share:.0%}) were kept."
+            )
         for location in self.locations:
             lines += [
                 f"{state}: {location}",
@@ -73,6 +80,8 @@ def publish(run_folder: Path) -> Summary:
         run=str(run.folder),
         locations=locations or [str(run.release_folder)],
         release=in_place.id,
+        seconds_in=round(sum(source.seconds_in for source in release.sources), 3),
+        seconds_kept=round(sum(source.seconds for source in release.sources), 3),
         report=report_if_possible(Workspace.of(run), in_place),
     )
 

@@ -53,8 +53,7 @@ def timing_summary(run_folder: Path, numbers: Sequence[int] = ()) -> list[dict[s
     """For each of these finished shards, or all."""
     run = Run(run_folder)
     timings = {
-        number: ShardResult.read(run.shard_result_file(number)).timing
-        for number in numbers or range(len(run.plan.shards))
+        number: ShardResult.read(run.shard_result_file(number)).timing for number in numbers or range(len(run.shards))
     }
     return [{"shard": number, "device": each.device} | _shares(each) for number, each in timings.items() if each]
 

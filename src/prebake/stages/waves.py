@@ -4,19 +4,18 @@ A wave works out afresh what the cache lacks, so one that is killed needs no men
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from prebake.console import count, log
 from prebake.errors import Reject, TerminalError, TransientError
-from prebake.plan.shards import uncached
+from prebake.plan.chain import Chain
 from prebake.sources.hub.stock import HubStock, in_units
 from prebake.sources.location import Location
-from prebake.stages.dropping import drop_copies, drop_wave
+from prebake.stages.dropping import drop_copies
 from prebake.store import atomic
 from prebake.store.digests import Digest
 from prebake.store.run import PlannedFeature, Run, ShardResult
@@ -24,26 +23,19 @@ from prebake.store.workspace import Workspace
 
 
 class Wave(NamedTuple):
-    samples: pa.Table  # those of the manifest that may be planned
+    postponed: list[Digest]  # the listed samples that a later wave fetches
     copies: list[str]  # to drop once they are computed
     partial: bool
 
 
-def fetch_wave(
-    stock: HubStock, samples: pa.Table, features: list[PlannedFeature], retry_rejects: bool, tried: Iterable[Digest]
-) -> Wave | None:
-    """Fetch the media of what the cache lacks. None if all that was read is cached: scan again, for more."""
+def fetch_wave(stock: HubStock, chain: Chain) -> Wave | None:
+    """Fetch the media of each file whose chain is not wholly cached. None if all that was read is: scan again."""
     if not stock.media:
-        return Wave(samples, [], partial=False)
-    samples = _except(samples, tried)
-    needs: dict[Digest, list[str]] = {}
-    for fingerprint in {feature.record.fingerprint for feature in features}:
-        work = uncached(samples, stock.workspace.cache(fingerprint), retry_rejects)
-        for digest, location in zip(work["digest"].to_pylist(), work["location"].to_pylist(), strict=True):
-            needs[digest] = [path for path in Location.loads(location).files if path in stock.media]
+        return Wave([], [], partial=False)
+    needs = {digest: [path for path in paths if path in stock.media] for digest, paths in chain.unfinished()}
     if stock.budget is None:
         stock.bring(needs.values())
-        return Wave(samples, [], partial=False)
+        return Wave([], [], partial=False)
 
     _make_room(stock, {path for paths in needs.values() for path in paths})
     if stock.unread and not needs:
@@ -59,7 +51,7 @@ def fetch_wave(
     if left := (stock.unread | {path for paths in later.values() for path in paths}) - copies:
         sizes = in_units(stock.size(copies)), in_units(stock.size(left))
         log.info("This wave holds %s of Hub media, and leaves %s for later ones", *sizes)
-    return Wave(_except(samples, later), sorted(copies), partial=bool(stock.unread or later))
+    return Wave(list(later), sorted(copies), partial=bool(stock.unread or later))
 
 
 @contextmanager
@@ -76,10 +68,12 @@ def dropped_if_refused(stock: HubStock) -> Iterator[None]:
 def give_up_wave(run: Run) -> None:
     """Free the disk of a wave that has failed. Its plan stays, with the pins, and so does what it committed."""
     if run.copies_file.exists():
-        for shard in run.plan.shards:
+        for shard in run.shards:
             if not run.shard_result_file(shard.number).exists():
                 atomic.remove(run.shard_file(shard.number))  # or a retry would reject its samples as missing
-        drop_wave(run)
+        copies = run.read(run.copies_file)["path"].to_pylist()
+        atomic.remove(run.copies_file)  # its later rounds no longer hold them
+        drop_copies(Workspace.of(run), copies)
 
 
 def at_hand(stock: HubStock, samples: pa.Table) -> pa.Table:
@@ -90,11 +84,6 @@ def at_hand(stock: HubStock, samples: pa.Table) -> pa.Table:
     if not any(each and all(map(os.path.exists, each)) for each in files):
         stock.bring([next(filter(None, files), [])])
     return samples.filter(pa.array([all(map(os.path.exists, each)) for each in files], pa.bool_()))
-
-
-def _except(samples: pa.Table, digests: Iterable[Digest]) -> pa.Table:
-    left_out = pa.array(list(digests), pa.string())
-    return samples.filter(pc.invert(pc.is_in(samples["digest"], left_out))) if len(left_out) else samples
 
 
 def _make_room(stock: HubStock, needed: set[str]) -> None:
@@ -131,7 +120,7 @@ def _fingerprints(features: list[PlannedFeature]) -> list[Digest]:
 
 def _rejects_of(run: Run) -> dict[Digest, Reject]:
     rejects: dict[Digest, Reject] = {}
-    for shard in run.plan.shards:
+    for shard in run.shards:
         if (result := run.shard_result_file(shard.number)).exists():
             rejects |= ShardResult.read(result).rejects
         if run.plan.options.retry_rejects:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ from prebake.store.segments import INDEX, KEYS, UNREADABLE, index_of, read_group
 SEGMENT_BYTES = 256 << 20
 _CELL_OVERHEAD_BYTES = 200  # in memory, until the commit
 
+Read = TypeVar("Read")
 Kind = Literal["rows", "rejects"]
 Row = Mapping[str, Any]  # column name to value; a list column takes a NumPy array, or an Arrow array of one row
 
@@ -41,22 +42,22 @@ class Cache:
 
     def index(self, writer: str = "") -> pa.Table:
         """The keys and place of every entry, or of one writer's, oldest first. Reads no feature bytes."""
-        return pa.concat_tables([INDEX.empty_table(), *self._read_all("rows", writer, index_of)]).combine_chunks()
+        return pa.concat_tables([INDEX.empty_table(), *self.read_each("rows", index_of, writer)]).combine_chunks()
 
     def rejects(self, writer: str = "") -> dict[Digest, Reject]:
         """The newest reject for each digest. One that was retried with success has a row, which wins."""
-        tables = self._read_all("rejects", writer, read_table)
+        tables = self.read_each("rejects", read_table, writer)
         return {row.pop("digest"): Reject(**row) for table in tables for row in table.to_pylist()}
 
-    def gather(self, entries: pa.Table) -> pa.Table:
-        """The feature's columns for some rows of the index, in their order."""
-        return self.read(entries).drop_columns(KEYS.names)
+    def gather(self, entries: pa.Table, columns: list[str] | None = None) -> pa.Table:
+        """The feature's columns, or those, for some rows of the index, in their order."""
+        return self.read(entries, columns) if columns else self.read(entries).drop_columns(KEYS.names)
 
-    def read(self, entries: pa.Table) -> pa.Table:
+    def read(self, entries: pa.Table, columns: list[str] | None = None) -> pa.Table:
         """Like `gather`, with the keys."""
         while True:
             try:
-                return self._read_at(entries)
+                return self._read_at(entries, columns)
             except UNREADABLE as error:
                 if is_damage(error):
                     if not self._scrub():  # all of it, or each damaged segment would cost a run of its own
@@ -66,8 +67,11 @@ class Cache:
             index = self.index()
             places = pc.index_in(entries["_digest"], index["_digest"].combine_chunks())
             if places.null_count:
-                raise CacheLost(f"The cache {self.folder} has lost rows. Start a new run, which computes them again.")
+                raise self.lost_rows()
             entries = index.take(places)
+
+    def lost_rows(self) -> CacheLost:
+        return CacheLost(f"The cache {self.folder} has lost rows. Start a new run, which computes them again.")
 
     def segments(self, kind: Kind, writer: str = "") -> list[Path]:
         if not self.folder.is_dir():
@@ -85,8 +89,8 @@ class Cache:
         """A listing that overlapped a compaction could miss both the old segment and the new."""
         return atomic.locked(self.folder / ".list.lock")
 
-    def _read_all(self, kind: Kind, writer: str, read: Callable[[Path], pa.Table]) -> list[pa.Table]:
-        tables: dict[Path, pa.Table] = {}
+    def read_each(self, kind: Kind, read: Callable[[Path], Read], writer: str = "") -> list[Read]:
+        tables: dict[Path, Read] = {}
         while True:
             paths = self.segments(kind, writer)
             for path in (path for path in paths if path not in tables):
@@ -95,7 +99,7 @@ class Cache:
             if all(path in tables for path in paths):
                 return [tables[path] for path in paths]
 
-    def _read_at(self, entries: pa.Table) -> pa.Table:
+    def _read_at(self, entries: pa.Table, columns: list[str] | None) -> pa.Table:
         """Holds one spare row group."""
         order = pc.sort_indices(entries, [("segment", "ascending"), ("group", "ascending")])
         places = entries.select(["segment", "group", "row"]).take(order)
@@ -105,7 +109,7 @@ class Cache:
         pieces = []
         for segment, in_segment in groupby(wanted, itemgetter(0)):
             with open_table(self.folder / segment) as file:
-                pieces += [_take(read_group(file, group), rows.values) for _, group, rows in in_segment]
+                pieces += [_take(read_group(file, group, columns), rows.values) for _, group, rows in in_segment]
         return _take(pa.concat_tables(pieces), pc.sort_indices(order))
 
     def _scrub(self) -> bool:

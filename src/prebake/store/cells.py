@@ -1,6 +1,6 @@
 """Turns the values that an encoder returns into Arrow columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from prebake.store.media_columns import IMAGES
+from prebake.store.roles import block_of
 
 Cell: TypeAlias = pa.Array | NDArray[Any]
 
@@ -29,6 +30,22 @@ def column_of(cells: Sequence[Cell], kind: pa.DataType) -> pa.Array | pa.Chunked
         return _lists(np.concatenate(cells), np.cumsum([0, *map(len, cells)]), kind)
     arrays = [cell_of(cell, kind) for cell in cells]
     return pa.chunked_array(arrays) if kind == IMAGES else pa.concat_arrays(arrays)  # images are too large to copy
+
+
+def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """As an encoder gives them: a list of numbers, or of equal rows of numbers, is a NumPy array."""
+    for row in range(len(table)):
+        yield {name: _value(table[name][row]) for name in table.column_names}
+
+
+def _value(cell: pa.Scalar) -> Any:
+    if not (cell.is_valid and (block := block_of(cell.type))):
+        return cell.as_py()
+    numbers = cell.values
+    while pa.types.is_fixed_size_list(numbers.type):
+        numbers = numbers.flatten()
+    shape = block[0] if pa.types.is_fixed_size_list(cell.type) else (-1, *block[0])
+    return numbers.to_numpy(zero_copy_only=False, writable=True).reshape(shape)
 
 
 def _is_list(value: Any, kind: pa.DataType) -> bool:

@@ -39,7 +39,7 @@ class Document(Record):
     def parse(cls, data: bytes, where: str) -> Self:
         try:
             fields = json.loads(data)
-            _check_version(fields["format_version"], where)
+            _check_version(fields["format_version"], where, cls.model_fields["format_version"].default)
             return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError):
             raise TerminalError(
@@ -50,10 +50,10 @@ class Document(Record):
         atomic.write_bytes(path, json.dumps(self.model_dump(mode="json"), indent=2).encode() + b"\n")
 
 
-def _check_version(version: int, where: str) -> None:
-    if version > FORMAT_VERSION:
+def _check_version(version: int, where: str, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
         raise TerminalError(
-            f"{where} has format version {version}, and this prebake knows up to {FORMAT_VERSION}. Upgrade prebake."
+            f"{where} has format version {version}, and this prebake knows up to {newest}. Upgrade prebake."
         )
 
 

@@ -15,6 +15,9 @@ from prebake.store.formats import Document, Record
 RELEASE_FILE = "release.json"
 CARD_FILE = "README.md"
 REJECTS_FILE = "rejects.parquet"
+DROPPED_FILE = "dropped.parquet"
+DROPPED = pa.schema(dict.fromkeys(["id", "column", "value"], pa.string()))
+SOURCES = "sources"  # the first of a source's steps
 REJECTS = pa.schema(dict.fromkeys(["id", "feature", "reason", "detail"], pa.string()))
 DROPPED_FILE = "dropped.parquet"  # only if it has rows
 DROPPED = pa.schema(dict.fromkeys(["id", "column", "value"], pa.string()))
@@ -33,6 +36,14 @@ class Part(StoredFile):
     rows: int
 
 
+class Left(Record):
+    """Of a source, after a step of cutting or keeping. Rejects are still among them."""
+
+    after: str  # SOURCES, `cut`, `exclude`, or a column of `keep_if`
+    samples: int
+    seconds: float
+
+
 class SourceRecord(Record):
     name: str
     origin: str  # a Hub id or a base name: a release holds no local path
@@ -42,6 +53,13 @@ class SourceRecord(Record):
     skipped: dict[str, int]  # by cause
     rows: int = 0
     seconds: float = 0
+    steps: list[Left] = []  # empty if the recipe neither cuts nor drops
+    files: int | None = None  # that were given to a cutter, or rejected before it
+    rejected_files: int = 0
+
+    @property
+    def seconds_in(self) -> float:
+        return self.steps[0].seconds if self.steps else self.seconds
 
     @property
     def rejected(self) -> int:
@@ -74,6 +92,9 @@ class Release(Document):
     reject_reasons: dict[str, int]
     parts: list[Part]
     other_files: list[StoredFile]
+    cutters: list[FeatureRecord] = []
+    audio: dict[str, Any] = {}  # this and the next are the recipe's
+    keep_if: dict[str, Any] = {}
     restores: str | None = None  # the id of the release that a rollback copied
     built: str | None = None  # when a rollback's rows were built; `created` is when it was made
 

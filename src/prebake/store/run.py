@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from prebake.errors import Reject, TerminalError
 from prebake.store.digests import Digest
-from prebake.store.formats import Document, Record, read_table, unless_lost
+from prebake.store.formats import Document, Record
+from prebake.store.manifest import Manifest, Partition, read_or_refuse
 from prebake.store.release import FeatureRecord, Part, Release, SourceRecord
 
 RESUMED_WITHIN_SECONDS = 7 * 86_400
@@ -54,16 +55,23 @@ class Shard(Record):
 
 
 class Plan(Document):
+    format_version: int = 2  # of the run. The first had one round, and one table of samples
     stamp: str  # in the name of each cache segment that this run writes; a run's number can come again
     options: RunOptions
     pins: dict[str, str]  # `<model>@<branch or tag>` to commit, carried from run to run
     sources: list[SourceRecord]
-    features: list[PlannedFeature]
-    shards: list[Shard]
+    features: list[PlannedFeature]  # each of the recipe's steps
+    rounds: list[str] = ["precompute"]
+    shards: list[Shard]  # of the first round
     previous: list[Release | None]  # what each destination held
+    has_manifest: bool = False  # of its own, beside the listing
     keep_media: bool = False
     partial: bool = False  # a wave with more to come: its shards are computed, and it is never merged
     earlier_rejects: dict[Digest, Reject] = {}  # of the waves before, so not tried again
+
+
+class PlannedRound(Document):
+    shards: list[Shard]
 
 
 class ShardTiming(Record):
@@ -108,15 +116,43 @@ class Run:
         return f"{self.folder.parent.name}/{self.folder.name}"
 
     def read(self, path: Path) -> pa.Table:
-        with unless_lost():
-            return read_table(path)
-        raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.")
+        return read_or_refuse(path)
 
     @cached_property
     def plan(self) -> Plan:
         if not self.plan_file.is_file():
             raise TerminalError(f"{self.folder} is not a planned run. Give the `run` that `prebake download` printed.")
         return Plan.read(self.plan_file)
+
+    @property
+    def rounds_planned(self) -> int:
+        return 1 + sum(self.round_file(number).exists() for number in range(1, len(self.plan.rounds)))
+
+    @property
+    def is_planned(self) -> bool:
+        return self.rounds_planned == len(self.plan.rounds)
+
+    def shards_of(self, number: int) -> list[Shard]:
+        """Of a round that is planned."""
+        return PlannedRound.read(self.round_file(number)).shards if number else self.plan.shards
+
+    @property
+    def shards(self) -> list[Shard]:
+        """Of all the rounds that are planned. Their numbers go on from one round to the next."""
+        return [shard for number in range(self.rounds_planned) for shard in self.shards_of(number)]
+
+    @property
+    def listing(self) -> Manifest:
+        """The samples as the sources gave them."""
+        if self.plan.format_version > 1:
+            return Manifest.load(self.listing_folder)
+        whole = Partition(*(self.read(self.folder / f"{name}.parquet") for name in ("manifest", "metadata")))
+        return Manifest(self.plan.sources, whole.metadata.schema, [whole])
+
+    @property
+    def manifest(self) -> Manifest:
+        """Of a run that is planned: its samples once they are cut, with those that are dropped."""
+        return Manifest.load(self.manifest_folder) if self.plan.has_manifest else self.listing
 
     def idle_seconds(self) -> float:
         """Since a stage last wrote to its folder."""
@@ -136,18 +172,34 @@ class Run:
                 f"{self.folder} is one wave of a source that is larger than its disk budget, so it makes no release. "
                 'Repeat download and precompute until download says `"partial": false`, or use `prebake run`.'
             )
+        if not self.is_planned:
+            raise TerminalError(
+                f"{self.folder} has planned {self.rounds_planned} of its {len(self.plan.rounds)} rounds. Repeat "
+                f'`prebake plan {self.folder}` and precompute until plan says `"last": true`, or use `prebake run`.'
+            )
 
     @property
     def recipe_file(self) -> Path:
         return self.folder / "recipe.json"
 
     @property
-    def manifest_file(self) -> Path:
-        return self.folder / "manifest.parquet"
+    def listing_folder(self) -> Path:
+        return self.folder / "listing"
 
     @property
-    def metadata_file(self) -> Path:
-        return self.folder / "metadata.parquet"
+    def manifest_folder(self) -> Path:
+        return self.folder / "manifest"
+
+    @property
+    def edits_file(self) -> Path:
+        return self.folder / "edits.parquet"
+
+    @property
+    def postponed_file(self) -> Path:
+        return self.folder / "postponed.parquet"
+
+    def round_file(self, number: int) -> Path:
+        return self.folder / "rounds" / f"{number}.json"
 
     @property
     def plan_file(self) -> Path:

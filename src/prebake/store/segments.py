@@ -48,8 +48,8 @@ def index_of(path: Path) -> pa.Table:
         return pa.table([*file.read(KEYS.names, use_threads=False).columns, *place], schema=INDEX)
 
 
-def read_group(file: pq.ParquetFile, group: int) -> pa.Table:
-    table = file.read_row_group(group)
+def read_group(file: pq.ParquetFile, group: int, columns: list[str] | None = None) -> pa.Table:
+    table = file.read_row_group(group, columns)
     if len(table) != file.metadata.row_group(group).num_rows:  # no checksum covers a page's header
         raise pa.ArrowInvalid("a page has lost its rows")
     return table

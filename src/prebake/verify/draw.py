@@ -1,30 +1,34 @@
 """A seeded sample of a release's rows, each with the place of its media as the sources are now."""
 
+import math
 import os
 import random
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import accumulate
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.errors import TerminalError
 from prebake.plan.manifest import build_manifest
+from prebake.plan.spans import file_ids, span_in
 from prebake.recipe import Recipe
 from prebake.sources import Source, stocked
 from prebake.sources.hub.stock import HubStock
-from prebake.sources.location import Location
+from prebake.sources.location import Location, digest_of_span
 from prebake.store.digests import Digest
 from prebake.store.formats import open_table
+from prebake.store.manifest import Manifest
 from prebake.store.release import Release, read_release
 from prebake.store.workspace import Workspace
 
-Entries = dict[str, dict[str, str]]  # some of a manifest's, by id
+Entries = dict[str, dict[str, Any]]  # some of a manifest's, by id
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,11 @@ class StoredRow:
         return {name: row[name] for name in row.schema.names}
 
 
+class Listed(NamedTuple):
+    location: Location
+    digest: Digest
+
+
 @dataclass(frozen=True)
 class Drawn:
     id: str
@@ -49,11 +58,13 @@ class Drawn:
     location: Location
     digest: Digest
     may_have_changed: bool  # no run recorded its digest, and its file is newer than the release
+    cut_from: Listed | None = None
 
 
 @dataclass
 class Draw:
     samples: list[Drawn] = field(default_factory=list)
+    columns: dict[str, list[str]] = field(default_factory=dict)  # of each feature
     left_out: dict[str, str] = field(default_factory=dict)  # by id, why a row cannot be compared
 
 
@@ -62,9 +73,12 @@ def draw(folder: Path, release: Release, recipe: Recipe, workspace: Workspace, s
     """The media can be read inside the block."""
     rows = {row.read(["id"])["id"][0].as_py(): row for row in _random_rows(folder, release, size, seed)}
     sources = [_as_released(source, release) for source in recipe.sources]
-    limit = release.samples if release.preview else None
+    limit = release.samples + release.skipped if release.preview else None
     with HubStock.open(workspace) as stock:  # of a Hub source's media, only the sample's is fetched again
-        now = _among(build_manifest(stocked(sources, stock), workspace, limit, recipe.media).samples, list(rows))
+        listing = build_manifest(stocked(sources, stock), workspace, limit, recipe.media)
+        cut = tuple(f"{source.label}/" for source in sources if source.cut)
+        spans = [name for name in rows if name.startswith(cut)]
+        now = _among(listing, [name for name in rows if not name.startswith(cut)]) | _cut_from(listing, spans)
         local = tuple(f"{source.label}/" for source in sources if source.local_paths)
         result = _sort_out(rows, now, _recorded(release, workspace, list(rows)), release, local)
         stock.bring(sample.location.files for sample in result.samples)
@@ -76,7 +90,7 @@ def _sort_out(
 ) -> Draw:
     """`local` has the starts of the ids whose files' times mean something."""
     built = datetime.fromisoformat(release.built or release.created).timestamp() + 1  # it is in whole seconds
-    result = Draw()
+    result = Draw(columns={feature.name: list(feature.columns) for feature in release.features})
     for name, row in rows.items():
         if not (digest := now.get(name, {}).get("digest")):
             result.left_out[name] = "is no longer in its source"
@@ -84,8 +98,10 @@ def _sort_out(
             result.left_out[name] = "has changed since the release"
         else:
             location = Location.loads(now[name]["location"])
+            if span := now[name].get("span"):
+                location = replace(location, span=span)
             is_newer = not then and name.startswith(local) and max(map(os.path.getmtime, location.files)) > built
-            result.samples.append(Drawn(name, row, location, digest, is_newer))
+            result.samples.append(Drawn(name, row, location, digest, is_newer, now[name].get("cut_from")))
     return result
 
 
@@ -107,11 +123,27 @@ def _recorded(release: Release, workspace: Workspace, ids: list[str]) -> Entries
     for run in workspace.runs(release.recipe):
         with suppress(TerminalError):
             if read_release(run.release_folder).content == release.content:
-                found = _among(run.read(run.manifest_file), ids)
+                found = _among(run.manifest, ids)
                 return found if len(found) == len(ids) else {}
     return {}
 
 
-def _among(samples: pa.Table, ids: list[str]) -> Entries:
-    chosen = samples.filter(pc.is_in(samples["id"], pa.array(ids, samples["id"].type)))
-    return {sample["id"]: sample for sample in chosen.to_pylist()}
+def _among(manifest: Manifest, ids: list[str]) -> Entries:
+    chosen = (each.filter(pc.is_in(each["id"], pa.array(ids, pa.string()))) for each in manifest.samples())
+    return {sample["id"]: sample for each in chosen for sample in each.to_pylist()}
+
+
+def _cut_from(listing: Manifest, ids: list[str]) -> Entries:
+    """A span's id says where it is, so no cache is needed."""
+    spans = {name: found for name in ids if (found := span_in(name))}
+    wanted, entries = pa.array([file_id for file_id, _ in spans.values()], pa.string()), {}
+    for samples in listing.samples():
+        named = samples.append_column("file_id", file_ids(samples))
+        for file in named.filter(pc.and_(pc.is_in(named["file_id"], wanted), named["digest"].is_valid())).to_pylist():
+            listed = Listed(Location.loads(file["location"]), file["digest"])
+            start, length = listed.location.span or (0, None)
+            for name, (file_id, span) in spans.items():
+                if file_id == file["file_id"] and -0.001 <= span.offset - start < (length or math.inf):
+                    digest = digest_of_span(file["file_digest"] or file["digest"], span)
+                    entries[name] = {"location": file["location"], "digest": digest, "span": span, "cut_from": listed}
+    return entries

@@ -3,20 +3,25 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
 
 from prebake.console import progress
 from prebake.errors import PassingReject, Reject, TerminalError
-from prebake.features import Feature
+from prebake.features import Cutter, Feature
+from prebake.features.inputs import FromFeature, FromMedia
 from prebake.features.loaded import LoadedFeature
 from prebake.features.models import model_path
 from prebake.features.tuning import TUNING
+from prebake.media.kinds import Media
 from prebake.media.payload import Payload
 from prebake.plan.pins import pin_feature
 from prebake.recipe import Recipe
 from prebake.sources.payload_reader import PayloadReader
 from prebake.stages.precompute import require_modules
 from prebake.store.cache import Row
-from prebake.store.cells import cell_of
+from prebake.store.cells import cell_of, rows_of
 from prebake.store.release import FeatureRecord, Release
 from prebake.store.run import PlannedFeature
 from prebake.store.workspace import Workspace
@@ -28,16 +33,17 @@ PROBABLY_CHANGED = "differs, and its file is newer than the release, so it has p
 
 
 def match_feature(
-    recipe: Recipe, record: FeatureRecord, release: Release, workspace: Workspace
+    candidates: list[Feature], record: FeatureRecord, release: Release, workspace: Workspace
 ) -> tuple[Feature, PlannedFeature]:
     """The recipe's feature that gave `record`, with its model at the release's commit."""
     advice = "Give --recipe the recipe as it was then."
-    if not (feature := next((each for each in recipe.features if each.label == record.name), None)):
+    if not (feature := next((each for each in candidates if each.label == record.name), None)):
         raise TerminalError(f"Release {release.id} has {record.name}, which the recipe lacks. {advice}")
     if record.revision and feature.model == record.model:
         feature = feature.model_copy(update={"revision": record.revision})
     planned = pin_feature(feature, workspace, {})
-    if planned.record.fingerprint != record.fingerprint:
+    is_cut_otherwise = isinstance(feature, Cutter) and planned.record.facts != record.facts
+    if planned.record.fingerprint != record.fingerprint or is_cut_otherwise:
         now = planned.record.facts
         changes = [
             f"{key} was {was!r}, and is {now[key]!r}" for key, was in record.facts.items() if now.get(key, was) != was
@@ -50,13 +56,13 @@ def match_feature(
     return feature, planned
 
 
-def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str) -> Agreement:
+def recompute(recipe: Recipe, feature: Feature, planned: PlannedFeature, draw: Draw) -> Agreement:
     """A sample that turns out to have changed goes to `draw.left_out`."""
     agreement, spec = Agreement(feature.label), feature.describe(model_path(feature, planned.model))
     with _tuning_off():
-        encoder = LoadedFeature(feature, planned.model, device)
-        for sample, payload in read_media(f"Recomputing {feature.label}", feature, draw):
-            result = _encode(feature, encoder, payload)
+        encoder = LoadedFeature(feature, planned.model, recipe.device)
+        for sample, given in _inputs(recipe, feature, draw):
+            result = _encode(recipe, encoder, given)
             if isinstance(result, PassingReject):
                 draw.left_out[sample.id] = f"could not be computed here: {result.detail}"
                 continue
@@ -77,23 +83,35 @@ def recompute(feature: Feature, planned: PlannedFeature, draw: Draw, device: str
     return agreement
 
 
-def _encode(feature: Feature, encoder: LoadedFeature, payload: Payload) -> Row | Reject:
+def _inputs(recipe: Recipe, feature: Feature, draw: Draw) -> Iterator[tuple[Drawn, Any]]:
+    """A text, or an earlier feature's columns, are as the release has them."""
+    if isinstance(reads := feature.reads, FromMedia):
+        yield from read_media(f"Recomputing {feature.label}", reads.media, draw)
+        return
+    earlier = next((each for each in recipe.features if reads == FromFeature(each.label)), None)
+    for sample in draw.samples:
+        if earlier is None:
+            text = sample.row.read(["text"]).get("text")
+            yield sample, (text and text[0].as_py()) or ""
+        else:
+            derived = {earlier.prefix + column.name for column in earlier.columns if column.derive}
+            stored = sample.row.read([name for name in draw.columns[earlier.label] if name not in derived])
+            yield sample, next(rows_of(pa.table({name.removeprefix(earlier.prefix): stored[name] for name in stored})))
+
+
+def _encode(recipe: Recipe, encoder: LoadedFeature, given: Any) -> Row | Reject:
     too_long = PassingReject("too_long", "it is too long for the plain path, which holds a whole clip in memory")
     try:
-        prepared = encoder.prepare(payload)
-        return (
-            too_long
-            if feature.reads.media.is_sound and prepared.seconds > MAX_SECONDS
-            else encoder.encode([prepared])[0]
-        )
+        prepared = encoder.prepare(given)
+        return too_long if recipe.media.is_sound and prepared.seconds > MAX_SECONDS else encoder.encode([prepared])[0]
     except Reject as reject:
         return reject
     except MemoryError:
         return too_long
 
 
-def read_media(title: str, feature: Feature, draw: Draw) -> Iterator[tuple[Drawn, Payload]]:
-    reader = PayloadReader(feature.reads.media)
+def read_media(title: str, media: Media, draw: Draw) -> Iterator[tuple[Drawn, Payload]]:
+    reader = PayloadReader(media)
     samples = [sample for sample in draw.samples if sample.id not in draw.left_out]
     with progress(title, len(samples), "rows") as advance:
         for sample in samples:

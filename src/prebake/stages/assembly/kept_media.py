@@ -1,7 +1,7 @@
 """`keep_media`: each row's source, in a column that `datasets` knows as Audio, Image or Video."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -46,11 +46,11 @@ def kept_columns(media: Media) -> dict[str, str]:
     return {kind.lower(): kind for kind in media.types}
 
 
-def read_clips(samples: pa.Table, media: Media, treatment: Treatment = UNTREATED) -> Iterator[Clip]:
+def read_clips(samples: Iterable[pa.Table], media: Media, treatment: Treatment = UNTREATED) -> Iterator[Clip]:
     """In order. After one that is lost, the rest are only checked, so that one rebuild is enough."""
     reader = PayloadReader(media)
     lost = {}
-    for batch in samples.select(["id", "digest", "location"]).to_batches(4096):
+    for batch in (some for table in samples for some in table.select(["id", "digest", "location"]).to_batches(4096)):
         for sample in batch.to_pylist():
             try:
                 payload = reader.read(Location.loads(sample["location"]), sample["digest"])

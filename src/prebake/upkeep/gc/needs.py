@@ -1,8 +1,8 @@
 """What the runs that stay need of the workspace, and the removal of the rest."""
 
-import re
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +11,17 @@ from rich.filesize import decimal
 
 from prebake.console import count, duration
 from prebake.sources.hub.claims import claimed_hashes
+from prebake.sources.location import Location
 from prebake.store.cache import Cache
 from prebake.store.compaction import rewrite, rewriting, settled, winners
+from prebake.store.keys import KeyIndex, short_keys
+from prebake.store.manifest import KEY
 from prebake.store.reports import Reports
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 from prebake.upkeep.gc.sweep import Sweep
 
 LEAST_WASTE = 0.1  # the share of a segment's bytes that must be unneeded, to be worth rewriting it
-_HUB_HASH = re.compile(r"[0-9a-f]{64}|[0-9a-f]{40}")
 
 
 def remove_unneeded_media(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
@@ -28,8 +30,9 @@ def remove_unneeded_media(workspace: Workspace, runs: Sequence[Run], sweep: Swee
         return
     needed = set()
     for run in runs:
-        for location in _column(run, "location").drop_null().to_pylist():
-            needed.update(_HUB_HASH.findall(location))
+        for samples in run.listing.samples():
+            for location in samples["location"].drop_null().to_pylist():
+                needed.update(map(os.path.basename, Location.loads(location).files))
     with claimed_hashes(workspace) as claimed:  # by `check` and `verify`, which start no run
         for path in sorted(path for path in copies if path.name not in needed and path.name not in claimed):
             sweep.remove("Hub file", path)
@@ -61,9 +64,12 @@ def prune_caches(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> Non
 def _prune(workspace: Workspace, cache: Cache, users: set[Run], sweep: Sweep) -> None:
     segments = settled(workspace, cache.segments("rows"))
     index = winners(cache.index())
-    needed = np.zeros(len(index), bool)
-    for run in users:
-        needed |= pc.is_in(index["_digest"], _column(run, "digest").combine_chunks()).to_numpy()
+    # What the later rounds of a run will read is not known until they are planned.
+    needed = np.full(len(index), not all(run.is_planned for run in users))
+    places = KeyIndex(short_keys(index["_digest"]))
+    for keys in (keys for run in users if run.is_planned for keys in _keys(run)):
+        found = places.find(short_keys(keys))
+        needed[found[found >= 0]] = True
     held, waste = _bytes_by_segment(index), _bytes_by_segment(index.filter(~needed))
     wasteful = [path for path in segments if path.name in waste and waste[path.name] >= LEAST_WASTE * held[path.name]]
     names = pa.array([path.name for path in wasteful], pa.string())
@@ -96,5 +102,8 @@ def _bytes_by_segment(index: pa.Table) -> dict[str, int]:
     return {name: max(size, 1) for name, size in zip(*totals.to_pydict().values(), strict=True)}
 
 
-def _column(run: Run, name: str) -> pa.ChunkedArray:
-    return run.read(run.manifest_file)[name]
+def _keys(run: Run) -> Iterator[pa.ChunkedArray]:
+    """Of its files, which cutters read, and of its samples, dropped ones too."""
+    for manifest in [run.listing, run.manifest] if run.plan.has_manifest else [run.listing]:
+        for samples in manifest.samples():
+            yield from (samples[name] for name in samples.column_names if name == "digest" or name.startswith(KEY))

@@ -1,0 +1,140 @@
+"""What a person has said of single samples: `exclude` and `corrections`. A run keeps its own copy of both."""
+
+import csv
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.console import count, log
+from prebake.errors import TerminalError
+from prebake.media.kinds import is_media
+from prebake.plan.ledger import Ledger, Mask, mask_of, with_values
+from prebake.recipe import Recipe
+from prebake.sources import Source
+from prebake.sources.columns import Columns, Roles, find_column
+from prebake.sources.tables.limits import check_text_file
+from prebake.sources.tables.records import read_metadata
+from prebake.sources.tree import FolderTree
+from prebake.store.digests import digest_of_values
+from prebake.store.manifest import EXCLUDED, OWN_TEXT
+from prebake.store.workspace import Workspace
+from prebake.text import decode_text, printable, unfenced
+
+CORRECTED = "corrections"
+# An entry may be an id or a key, so it has a row for each id that it could mean.
+EDITS = pa.schema(dict.fromkeys(["edit", "entry", "id", "text"], pa.string()))
+
+
+@dataclass
+class Edits:
+    table: pa.Table
+    used: set[tuple[str, str]] = field(default_factory=set)
+
+    @classmethod
+    def read(cls, recipe: Recipe, workspace: Workspace) -> Self:
+        rows = [
+            (EXCLUDED, entry, name, None)
+            for source in recipe.sources
+            for entry in _exclusions(source)
+            for name in _ids(entry, [source])
+        ]
+        corrections = _corrections(recipe.corrections, recipe, workspace) if recipe.corrections else {}
+        rows += [
+            (CORRECTED, entry, name, text)
+            for entry, text in corrections.items()
+            for name in _ids(entry, recipe.sources)
+        ]
+        return cls(pa.table(list(zip(*rows, strict=True)), schema=EDITS) if rows else EDITS.empty_table())
+
+    @property
+    def corrects(self) -> bool:
+        return CORRECTED in self.table["edit"].unique().to_pylist()
+
+    def exclude(self, ledger: Ledger) -> None:
+        """A bad file too, which is then no reject."""
+        rows, entries = self._match(EXCLUDED, ledger)
+        if rows.any():
+            ledger.drop(rows, EXCLUDED, entries["entry"])
+            for name in ("reason", "detail"):
+                ledger.put(name, rows, pa.nulls(len(entries), pa.string()))
+
+    def correct(self, ledger: Ledger) -> None:
+        rows, entries = self._match(CORRECTED, ledger)
+        if rows.any():
+            pairs = zip(ledger.samples["row_key"].filter(rows).to_pylist(), entries["text"].to_pylist(), strict=True)
+            ledger.put("row_key", rows, pa.array([digest_of_values(*pair)[:32] for pair in pairs]))
+            ledger.put(OWN_TEXT, rows, ledger.metadata["text"].filter(rows).is_valid())
+            ledger.metadata = with_values(ledger.metadata, "text", rows, entries["text"])
+
+    def warn_of_unused(self) -> None:
+        """Once every sample has been seen."""
+        for edit in (EXCLUDED, CORRECTED):
+            entries = self._of(edit)["entry"].unique().to_pylist()
+            if unused := [entry for entry in entries if (edit, entry) not in self.used]:
+                log.warning(
+                    "`%s` has %s that no sample has, such as %r. Give ids as a release shows them; "
+                    "a span's id changes with its cut.",
+                    *(edit, count(len(unused), "id"), unused[0]),
+                )
+
+    def _of(self, edit: str) -> pa.Table:
+        return self.table.filter(pc.equal(self.table["edit"], edit))
+
+    def _match(self, edit: str, ledger: Ledger) -> tuple[Mask, pa.Table]:
+        own = self._of(edit)
+        places = pc.index_in(ledger.samples["id"], own["id"].combine_chunks())
+        entries = own.take(places.drop_null())
+        self.used.update((edit, entry) for entry in entries["entry"].to_pylist())
+        return mask_of(places.is_valid()), entries
+
+
+def _ids(entry: str, sources: list[Source]) -> list[str]:
+    keys = dict.fromkeys([entry, entry.replace("\\", "/").removeprefix("./")])
+    ids = [f"{source.label}/{key}" for source in sources for key in keys]
+    return ids + [key for key in keys if key.startswith(tuple(f"{source.label}/" for source in sources))]
+
+
+def _exclusions(source: Source) -> list[str]:
+    if not isinstance(path := source.exclude, Path):
+        return [printable(entry.strip()) for entry in path]
+    if is_media(path.name):
+        raise TerminalError(f"`exclude` names {path}, which is no list of ids. Write `exclude: [{path.name}]`.")
+    _require_file(path, "exclude")
+    check_text_file(path, str(path))
+    lines = (line.strip() for line in unfenced(decode_text(path.read_bytes(), path)).split("\n"))
+    # A spreadsheet quotes a cell that holds a comma.
+    entries = [next(csv.reader([line]))[0] if line.startswith('"') else line.rstrip(",;") for line in lines]
+    entries = [printable(entry.strip()) for entry in entries if entry.strip()]
+    return entries[1:] if entries and entries[0].lower() == "id" else entries
+
+
+def _corrections(path: Path, recipe: Recipe, workspace: Workspace) -> dict[str, str]:
+    _require_file(path, "corrections")
+    starts = tuple(f"{source.label}/" for source in recipe.sources)
+
+    def is_id(cell: str) -> bool:
+        return cell.strip().startswith(starts) or is_media(cell.strip().partition("#")[0])
+
+    table = read_metadata(FolderTree(path.parent, workspace, recipe.media), path.name, is_id, Columns())
+    if not table.records:
+        return {}
+    id_column = find_column("id", table.columns) or find_column("file_name", table.columns)
+    text_column = Roles.among(table.columns, Columns(), str(path)).text
+    if not (id_column and text_column):
+        raise TerminalError(f"{path} has the columns {', '.join(table.columns)}. Call two of them `id` and `text`.")
+    texts: dict[str, str] = {}
+    for place, values in table.records:
+        entry, text = (printable(str(values.get(name) or "").strip()) for name in (id_column, text_column))
+        if entry and text and texts.setdefault(entry, text) != text:
+            raise TerminalError(f"{place} gives {entry} a second text. Delete one of the two.")
+    return texts
+
+
+def _require_file(path: Path, key: str) -> None:
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise TerminalError(f"Cannot read {path}: {error.strerror}. Correct `{key}:`, or make the file.") from None

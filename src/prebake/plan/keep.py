@@ -1,0 +1,99 @@
+"""`keep_if`: each condition is applied as soon as its column is known."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.console import count, log
+from prebake.errors import TerminalError
+from prebake.features.duration import DURATION
+from prebake.features.rounds import judged_after
+from prebake.options import suggest
+from prebake.plan.known import Known, value_of
+from prebake.plan.ledger import Ledger, Mask, among, filled_text, mask_of, source_text
+from prebake.recipe import Recipe
+from prebake.sources.columns import find_column
+from prebake.sources.filters import Filter
+from prebake.store.manifest import VALUE, keys_of
+
+_OF_EVERY_SAMPLE = ("id", "split")
+
+
+class Keeper:
+    def __init__(self, recipe: Recipe, schema: pa.Schema, known: Known) -> None:
+        self._steps, self._known, self._filter = recipe.steps, known, Filter(recipe.keep_if)
+        self._measure = recipe.duration_step
+        self._givers = {name: judged_after(name, recipe.steps) for name in recipe.keep_if}
+        self._stated = {name: find_column(name, schema.names) for name in recipe.keep_if}
+        self._blank: Counter[str] = Counter()
+        for name, given in self._givers.items():
+            if not (given or self._stated[name] or name in (*_OF_EVERY_SAMPLE, "file_name", DURATION)):
+                raise _no_such_column(name, schema, recipe, known)
+
+    def to_measure(self, ledger: Ledger, step: int) -> Mask:
+        """The open samples that this step must see. One that states its duration is not decoded for it."""
+        if step != self._measure:
+            return ledger.open
+        return ledger.open & mask_of(self._as_stated(DURATION, ledger).is_null())
+
+    def judge_metadata(self, ledger: Ledger) -> None:
+        for name, given in self._givers.items():
+            if not given or given.step == self._measure:
+                values = self._as_stated(name, ledger)
+                rows = ledger.open & mask_of(values.is_valid()) if given else ledger.open
+                self._judge(ledger, name, rows, values.filter(rows))
+
+    def judge_results(self, ledger: Ledger, steps: Sequence[int]) -> None:
+        """Every open sample has a row of each of `steps`."""
+        measured = {}
+        for name, given in self._givers.items():
+            if given and given.step in steps:
+                rows = self.to_measure(ledger, given.step)
+                own = ledger.partition.filter(rows)
+                computed = self._known.single_values(
+                    given.step, keys_of(own.samples, given.step), self._steps[given.step]
+                )
+                values = value_of(given.column, computed, source_text(own))
+                measured[name] = rows, filled_text(own.metadata, values) if name == "text" else values
+        for name, (rows, values) in measured.items():
+            self._judge(ledger, name, rows, values)
+
+    def warn_of_blanks(self) -> None:
+        for name, samples in (+self._blank).items():
+            log.warning(
+                "`keep_if` drops %s for having no %r. To keep such samples, say what to drop: {%s: {not: ...}}.",
+                *(count(samples, "sample"), name, name),
+            )
+
+    def _as_stated(self, name: str, ledger: Ledger) -> Any:
+        column = self._stated[name]
+        if name == DURATION:
+            of_spans = pc.struct_field(ledger.samples["location"], "duration")
+            stated = ledger.metadata[column] if column else of_spans
+            is_number = pa.types.is_integer(stated.type) or pa.types.is_floating(stated.type)
+            stated = stated.cast(pa.float64()) if is_number else of_spans
+            return pc.coalesce(of_spans, pc.if_else(pc.greater(stated, 0), stated, None))
+        if name == "file_name":
+            keys = pc.utf8_slice_codeunits(ledger.samples["id"], len(ledger.source) + 1)
+            return pc.coalesce(ledger.metadata[column].cast(pa.string()), keys) if column else keys
+        return ledger.samples[name] if name in _OF_EVERY_SAMPLE else ledger.metadata[column]
+
+    def _judge(self, ledger: Ledger, name: str, rows: Mask, values: Any) -> None:
+        ledger.put(VALUE + name, rows, values)
+        failing = ~self._filter.holds_for_each(name, values, "keep_if") & ledger.open[rows]
+        dropped = values.filter(failing)
+        self._blank[name] += dropped.null_count
+        ledger.drop(among(rows, failing), name, dropped.cast(pa.string()))
+
+
+def _no_such_column(name: str, schema: pa.Schema, recipe: Recipe, known: Known) -> TerminalError:
+    if owner := next((record for record in known.records[: len(recipe.features)] if name in record.columns), None):
+        return TerminalError(
+            f"`keep_if` names {name!r}, which is not a single value in the `columns` of {owner.name}. Take it out."
+        )
+    singles = (each.prefix + column.name for each in recipe.features for column in each.columns if column.is_single)
+    names = {*schema.names, *singles, *_OF_EVERY_SAMPLE, DURATION}
+    return TerminalError(f"`keep_if` names {name!r}, which no source and no feature gives. {suggest(name, names)}")

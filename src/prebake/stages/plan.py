@@ -1,0 +1,72 @@
+"""Plan: say what a round computes, now that the rounds before it have run. Download plans the first."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from prebake.console import count, duration, log
+from prebake.errors import TerminalError
+from prebake.plan.chain import Chain
+from prebake.plan.known import Known
+from prebake.plan.ledger import ORIGIN
+from prebake.plan.shards import plan_shards
+from prebake.plan.tally import Tally
+from prebake.stages.frozen import chain_of, open_run
+from prebake.store import atomic
+from prebake.store.manifest import Partition, save_manifest
+from prebake.store.run import PlannedRound, Run, Shard
+
+
+def plan(run_folder: Path, number: int | None = None) -> tuple[Run, int]:
+    """The next round, or that one. One that is planned already stays as it is."""
+    run, recipe = open_run(run_folder)
+    with atomic.locked(run.folder / ".plan.lock"):
+        planned, rounds = run.rounds_planned, len(run.plan.rounds)
+        number = min(planned, rounds - 1) if number is None else number
+        if not 0 <= number <= min(planned, rounds - 1):
+            raise TerminalError(
+                f"{run.folder} has {count(rounds, 'round')}, from 0, and has planned {planned}. Leave out --round."
+            )
+        if number == planned:
+            chain = chain_of(run, recipe, Known.after_shards(run, then="plan"))
+            shards = plan_round(run, chain, number, run.plan.partial, first_shard=len(run.shards))
+            PlannedRound(shards=shards).write(run.round_file(number))
+            announce(run, number)
+    return run, number
+
+
+def plan_round(run: Run, chain: Chain, number: int, partial: bool, first_shard: int = 0) -> list[Shard]:
+    """Write the round's shards. With the last round, every sample's fate is known, and so the manifest is written."""
+    rounds, tally = chain.recipe.rounds, Tally(chain.recipe, chain.listing.sources)
+    work: dict[int, list[pa.Table]] = defaultdict(list)
+
+    def partitions() -> Iterator[Partition]:
+        for ledger in chain.follow(number):
+            for step, need in ledger.needs.items():
+                if step in rounds[number].steps:
+                    work[step].append(need.work.drop_columns(ORIGIN))
+                elif len(need.work):
+                    raise chain.known.lost(step, need.work["id"][0].as_py())
+            tally.add(ledger)
+            yield ledger.partition
+
+    if number == len(rounds) - 1 and chain.changes_samples:
+        save_manifest(run.manifest_folder, chain.schema, partitions(), tally.records())
+        if not (chain.options.limit or partial):
+            chain.edits.warn_of_unused()
+        chain.keeper.warn_of_blanks()
+    else:
+        for _ in partitions():
+            pass
+    steps = [(step, chain.recipe.steps[step], chain.known.records[step].fingerprint) for step in rounds[number].steps]
+    return plan_shards(run, steps, work, chain.options, first_shard)
+
+
+def announce(run: Run, number: int) -> None:
+    shards, rounds = run.shards_of(number), run.plan.rounds
+    work = f"{count(sum(shard.samples for shard in shards), 'sample')} to compute"
+    length = f", {duration(seconds)}" if (seconds := sum(shard.seconds for shard in shards)) else ""
+    title = f"Run {run.name}" + (f", round {number + 1} of {len(rounds)} ({rounds[number]})" if len(rounds) > 1 else "")
+    log.info("%s: %s", title, f"{work}{length} in {count(len(shards), 'shard')}" if shards else "nothing to compute")

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from prebake.destinations import Destination, parse_destination
 from prebake.errors import TerminalError
-from prebake.features import Feature
+from prebake.features import Cutter, Feature
 from prebake.features.duration import DURATION, duration_of
 from prebake.features.feature import give_treatment
 from prebake.features.inputs import FromMedia
@@ -100,8 +100,8 @@ class Recipe(Options):
         return next((media for _, media in self._readers), AUDIO)
 
     @cached_property
-    def cutters(self) -> list[Feature]:
-        cutters: list[Feature] = [source.cut for source in self.sources if source.cut]
+    def cutters(self) -> list[Cutter]:
+        cutters = [source.cut for source in self.sources if source.cut]
         return [each for position, each in enumerate(cutters) if each not in cutters[:position]]
 
     @cached_property

@@ -3,11 +3,12 @@
 import pyarrow as pa
 import pytest
 
-from prebake.plan.shards import MAX_SHARDS, plan_shards, uncached
+from prebake.plan.shards import MAX_SHARDS, distinct, plan_shards
 from prebake.recipe import load_recipe
 from prebake.sources.location import Location
 from prebake.stages.download import download
-from prebake.store.cache import Cache
+from prebake.store.digests import digest_of
+from prebake.store.manifest import LOCATION
 from prebake.store.run import RunOptions, ShardResult, ShardTiming
 
 
@@ -23,12 +24,19 @@ def timed(project, start_up, speed, seconds=600, device="cuda:0"):
     ShardResult(computed=round(media / 10), rejects={}, timing=timing).write(run.shard_result_file(0))
 
 
+def work_of(contents, paths, seconds=1.0):
+    digests = [digest_of(each.encode()) for each in contents]
+    places = pa.array([Location(path).dumps() for path in paths], LOCATION)
+    return pa.table({"id": paths, "digest": digests, "seconds": [seconds] * len(paths), "location": places})
+
+
 def planned(project, hours, clips=2000, **options):
     """The seconds of media in each shard."""
     run, names = start(project), list(map(str, range(clips)))
-    places = [Location(name).dumps() for name in names]
-    samples = pa.table({"id": names, "digest": names, "seconds": [hours * 3600 / clips] * clips, "location": places})
-    shards = plan_shards(run, samples, load_recipe(project.recipe).features, run.plan.features, RunOptions(**options))
+    work = work_of(names, names, hours * 3600 / clips)
+    features = zip(load_recipe(project.recipe).features, run.plan.features, strict=True)
+    steps = [(step, feature, each.record.fingerprint) for step, (feature, each) in enumerate(features)]
+    shards = plan_shards(run, steps, {step: [work] for step, *_ in steps}, RunOptions(**options))
     return [shard.seconds for shard in shards]
 
 
@@ -72,12 +80,9 @@ def test_only_enough_time_with_the_same_fingerprint_on_the_latest_device_counts(
     assert len(planned(project, 100)) == 1
 
 
-def test_a_duplicate_is_planned_once_with_its_last_copy_as_the_spare(tmp_path):
-    digests = ["a", "b", None, "a", "a"]
-    samples = pa.table({"id": list("12345"), "digest": digests, "seconds": [1.0] * 5, "location": list("vwxyz")})
-    work = uncached(samples, Cache(tmp_path), retry_rejects=False)
-    assert work.select(["id", "location", "spare"]).to_pydict() == {
-        "id": ["1", "2"],
-        "location": ["v", "w"],
-        "spare": ["z", "w"],
-    }
+def test_a_duplicate_is_planned_once_with_its_last_copy_as_the_spare():
+    work = distinct(work_of(list("abaa"), list("vwyz"))).to_pylist()
+    assert [[Location.loads(each[name]).path for name in ("location", "spare")] for each in work] == [
+        ["v", "z"],
+        ["w", "w"],
+    ]

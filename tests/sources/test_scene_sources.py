@@ -131,7 +131,7 @@ def test_the_digest_covers_each_file_and_a_quiet_night_reads_none(project, monke
 def listed(project, **source):
     """Each sample's split, reject and metadata, with nothing decoded."""
     run = Run(Path(project.stage("download", project.configure(sources=[{"path": "clips", **source}]).recipe)["run"]))
-    tables = (run.read(each).to_pylist() for each in (run.manifest_file, run.metadata_file))
+    tables = (each.to_pylist() for each in vars(run.listing.whole()).values())
     return [sample | metadata for sample, metadata in zip(*tables, strict=True)]
 
 

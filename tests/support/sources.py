@@ -67,9 +67,9 @@ class Scan:
         data = project.settings | {"sources": list(sources) or [{"path": "clips"}]} | settings
         recipe = parse_recipe(json.loads(json.dumps(data, default=str)), project.recipe)
         manifest = build_manifest(recipe.sources, Workspace.open(project.workspace), limit)
-        self.schema, self.source = manifest.metadata.schema, manifest.sources[0]
+        self.schema, self.source, whole = manifest.schema, manifest.sources[0], manifest.whole()
         self.samples, self.rows, self.rejects = {}, {}, {}
-        for sample, metadata in zip(manifest.samples.to_pylist(), manifest.metadata.to_pylist(), strict=True):
+        for sample, metadata in zip(whole.samples.to_pylist(), whole.metadata.to_pylist(), strict=True):
             key = metadata.pop("id").partition("/")[2]
             self.samples[key] = sample
             if sample["reason"]:

@@ -155,14 +155,14 @@ def test_an_overtaken_run_keeps_its_rows_until_it_is_given_up(project, later):
 def test_gc_during_a_download_leaves_the_rows_that_it_counts_on(project, monkeypatch):
     edit_nightly(project, 2)
     write_clip(project.clips / "edited.wav", seed=100)  # as on the first night, whose run will go
-    plan_shards, notes = download.plan_shards, []
+    plan_round, notes = download.plan_round, []
 
-    def plan_then_gc(*arguments):
-        shards = plan_shards(*arguments)
+    def plan_then_gc(*arguments, **named):
+        shards = plan_round(*arguments, **named)
         notes.extend(collect_garbage(project.workspace, Policy(keep=1, grace_days=0, prune_cache=True)).notes)
         return shards
 
-    monkeypatch.setattr(download, "plan_shards", plan_then_gc)
+    monkeypatch.setattr(download, "plan_round", plan_then_gc)
     assert project.run()["computed"] == 0
     assert "A run is being planned" in notes[0]
 
@@ -181,8 +181,8 @@ def test_recipes_that_share_a_workspace_keep_each_other_s_rows(project, tmp_path
 
 def test_a_run_that_cannot_be_read_stops_gc_from_guessing(project):
     edit_nightly(project, 2)
-    (project.workspace / "runs/test/000002/manifest.parquet").write_text("damaged")
-    assert "manifest.parquet is damaged" in gc(project, *SWEEP)["notes"][0]
+    (project.workspace / "runs/test/000002/listing/000000.parquet").write_text("damaged")
+    assert "000000.parquet is damaged" in gc(project, *SWEEP)["notes"][0]
     assert cached(project) == 3
 
 

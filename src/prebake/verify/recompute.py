@@ -1,9 +1,9 @@
 """Computes a sample of a release's rows again, by each library's plain path, one clip at a time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -28,13 +28,15 @@ from prebake.store.workspace import Workspace
 from prebake.verify.agreement import Agreement
 from prebake.verify.draw import Draw, Drawn
 
+Kind = TypeVar("Kind", bound=Feature)
+
 MAX_SECONDS = 300
 PROBABLY_CHANGED = "differs, and its file is newer than the release, so it has probably changed"
 
 
 def match_feature(
-    candidates: list[Feature], record: FeatureRecord, release: Release, workspace: Workspace
-) -> tuple[Feature, PlannedFeature]:
+    candidates: Sequence[Kind], record: FeatureRecord, release: Release, workspace: Workspace
+) -> tuple[Kind, PlannedFeature]:
     """The recipe's feature that gave `record`, with its model at the release's commit."""
     advice = "Give --recipe the recipe as it was then."
     if not (feature := next((each for each in candidates if each.label == record.name), None)):

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from prebake.console import count, log
 from prebake.errors import TerminalError
-from prebake.features import Feature
 from prebake.features.invariants import codebook_size
 from prebake.media.audio import Audio, decode_audio
+from prebake.media.kinds import Media
 from prebake.recipe import load_recipe
 from prebake.store.cache import Row
 from prebake.store.release import FeatureRecord, Release, read_release
 from prebake.store.run import PlannedFeature
 from prebake.store.workspace import Workspace
 from prebake.verify.agreement import Agreement
+from prebake.verify.cuts import cut_again
 from prebake.verify.draw import Draw, draw
 from prebake.verify.recompute import PROBABLY_CHANGED, match_feature, read_media, recompute
 from prebake.verify.round_trip import RoundTrip, require_whisper, round_trip
@@ -91,13 +92,15 @@ def _verify_with_recipe(folder: Path, release: Release, sampling: Sampling) -> V
             raise TerminalError(f"The round trip is for codec tokens, and {folder} has none. Take out --round-trip.")
         require_whisper()
     workspace = Workspace.open(sampling.workspace)
-    features = [match_feature(recipe, record, release, workspace) for record in release.features]
+    features = [match_feature(recipe.features, record, release, workspace) for record in release.features]
+    cutters = [match_feature(recipe.cutters[n:], each, release, workspace) for n, each in enumerate(release.cutters)]
     # Today's records may state facts that the release's lack.
     require_whole(folder, release.model_copy(update={"features": [planned.record for _, planned in features]}))
     with draw(folder, release, recipe, workspace, sampling.size, sampling.seed) as drawn:
-        agreements = [recompute(feature, planned, drawn, recipe.device) for feature, planned in features]
+        agreements = [recompute(recipe, feature, planned, drawn) for feature, planned in features]
+        agreements += filter(lambda each: each.rows, (cut_again(recipe, *each, drawn) for each in cutters))
         round_trips = [
-            round_trip(planned, _with_audio(feature, planned, drawn), sampling.whisper, recipe.device)
+            round_trip(planned, _with_audio(recipe.media, planned, drawn), sampling.whisper, recipe.device)
             for feature, planned in features
             if sampling.whisper and _is_codec(planned.record)
         ]
@@ -109,8 +112,8 @@ def _is_codec(feature: FeatureRecord) -> bool:
     return feature.kind == "codec_tokens"
 
 
-def _with_audio(feature: Feature, planned: PlannedFeature, drawn: Draw) -> Iterator[tuple[Row, Audio]]:
-    for sample, payload in read_media(f"Listening to {feature.label}", feature, drawn):
+def _with_audio(media: Media, planned: PlannedFeature, drawn: Draw) -> Iterator[tuple[Row, Audio]]:
+    for sample, payload in read_media(f"Listening to {planned.record.name}", media, drawn):
         cells = sample.row.read(["text", *planned.record.columns])
         yield {name: cell[0].as_py() for name, cell in cells.items()}, decode_audio(payload)
 

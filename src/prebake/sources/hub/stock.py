@@ -1,27 +1,36 @@
 """The Hub media that a download meets, and the part of it that the disk may hold at once."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Self
+from pathlib import Path
+from typing import NamedTuple, Protocol, Self
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from prebake.errors import TerminalError
 from prebake.sources.hub.claims import Claim
+from prebake.sources.hub.remote import Snapshot
 from prebake.store.workspace import Workspace
 
-if TYPE_CHECKING:
-    from prebake.sources.hub.files import HubTree
+
+class Fetcher(Protocol):
+    """What a stock needs of a repo's tree."""
+
+    snapshot: Snapshot
+
+    def describe(self, name: str = "") -> str: ...
+
+    def copy_of(self, name: str) -> Path: ...
+
+    def fetch(self, names: Sequence[str]) -> list[Path]: ...
 
 
 class Origin(NamedTuple):
-    tree: HubTree
+    tree: Fetcher
     name: str
     size: int
 
@@ -48,7 +57,7 @@ class HubStock:
         with closing(Claim(workspace)) as claim:
             yield cls(workspace, claim, budget)
 
-    def admit(self, tree: HubTree, names: Sequence[str], known: Collection[str]) -> list[str]:
+    def admit(self, tree: Fetcher, names: Sequence[str], known: Collection[str]) -> list[str]:
         """Of some media files, those to fetch and read now: the ones not yet `known`, as far as the budget goes."""
         paths = {name: str(tree.copy_of(name)) for name in names}
         self.media |= {path: Origin(tree, name, tree.snapshot.files[name].size) for name, path in paths.items()}
@@ -60,7 +69,7 @@ class HubStock:
         self.unread.update(paths[name] for name, fit in zip(unknown, fits, strict=True) if not fit)
         return [name for name, fit in zip(unknown, fits, strict=True) if fit]
 
-    def exempt(self, tree: HubTree, names: Sequence[str]) -> None:
+    def exempt(self, tree: Fetcher, names: Sequence[str]) -> None:
         """For files that turn out to be tables. Every scan reads those, so they stay."""
         for path in map(str, map(tree.copy_of, names)):
             self.media.pop(path, None)

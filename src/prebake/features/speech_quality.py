@@ -12,11 +12,10 @@ from prebake.features.base import Column, Encoder, Spec
 from prebake.features.feature import Feature
 from prebake.features.inputs import FromAudio
 from prebake.features.no_model import NoModel
-from prebake.features.quality.dnsmos import RATE, WEIGHTS, Dnsmos
+from prebake.features.quality.dnsmos import WEIGHTS, Dnsmos, at_model_rate
 from prebake.media.audio import Audio, Samples
 from prebake.media.loudness import loudness_of
 from prebake.media.payload import Seconds
-from prebake.media.resample import resample
 from prebake.store.cache import Row
 
 FULL_SCALE = 0.99  # 8-bit audio reaches only 127/128
@@ -60,7 +59,7 @@ class _Scorer(Encoder[_Measured]):
     def prepare(self, clip: Audio, /) -> _Measured:
         clipped = np.count_nonzero(clip.samples >= FULL_SCALE) + np.count_nonzero(clip.samples <= -FULL_SCALE)
         levels = {"loudness": loudness_of(clip), "clipped": clipped / len(clip.samples)}
-        return _Measured(resample(clip, RATE), clip.seconds, levels)
+        return _Measured(at_model_rate(clip), clip.seconds, levels)
 
     def encode(self, batch: Sequence[_Measured]) -> list[Row]:
         names = ("dnsmos_signal", "dnsmos_background", "dnsmos")

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from prebake.features.wheel_model import WheelModel, open_session
-from prebake.media.audio import Samples
+from prebake.media.audio import Audio, Samples
+from prebake.media.resample import resample
 
 WEIGHTS = WheelModel(
     "speechmos",
@@ -48,7 +49,6 @@ class Dnsmos:
 
     def scores(self, samples: Samples) -> list[float]:
         """Signal, background and overall."""
-        samples = samples if len(samples) else np.zeros(1, np.float32)  # resampling can leave nothing
         known: dict[int, Samples] = {}  # rows, by the sample of the clip at which they start
         outputs = []
         for start in window_starts(len(samples)):
@@ -71,6 +71,12 @@ class Dnsmos:
                 [rows] = self._trunk.run(None, {_FRAMES: frames[None, 2 * first : 2 * last].copy()})
                 found |= {keys[row]: rows[0, :, row - first] for row in piece}
         return found
+
+
+def at_model_rate(clip: Audio) -> Samples:
+    """To the length that speechmos reads. One sample less would shift a short clip's repeats, and its scores by 0.1."""
+    samples, length = resample(clip, RATE), math.ceil(len(clip.samples) * (RATE / clip.rate))
+    return samples if len(samples) >= length else np.pad(samples, (0, length - len(samples)))
 
 
 def window_starts(length: int) -> list[int]:

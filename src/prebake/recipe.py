@@ -18,7 +18,7 @@ from prebake.features.feature import give_treatment
 from prebake.features.inputs import FromMedia
 from prebake.features.kinds import parse_feature
 from prebake.features.rounds import Round, arrange, giver_of
-from prebake.media.kinds import AUDIO, Media
+from prebake.media.kinds import AUDIO, Medium
 from prebake.media.treatment import Treatment
 from prebake.options import Options, RecipePath
 from prebake.sources import Source, parse_source
@@ -91,12 +91,12 @@ class Recipe(Options):
         return self
 
     @property
-    def _readers(self) -> list[tuple[str, Media]]:
+    def _readers(self) -> list[tuple[str, Medium]]:
         readers = [*self.features, *self.cutters]
         return [(each.label, each.reads.media) for each in readers if isinstance(each.reads, FromMedia)]
 
     @cached_property
-    def media(self) -> Media:
+    def media(self) -> Medium:
         return next((media for _, media in self._readers), AUDIO)
 
     @cached_property

@@ -6,12 +6,16 @@ import torch
 from prebake.read import MultiviewOptions, TerminalError, plucker_rays
 from prebake.read.multiview.geometry import place_cameras
 from prebake.read.multiview.latents import find_statistics
-from prebake.read.multiview.sampling import Plan, Shot
+from prebake.read.multiview.sampling import CameraFrames, ViewChoice
 from prebake.read.multiview.times import embed_times, timestep_embedding
 
 POSE = torch.tensor([[0.0, 0, 1, 1], [0, 1, 0, 2], [-1, 0, 0, 3], [0, 0, 0, 1]])
 LENS = torch.tensor([2.0, 2, 2, 1])
-TWO_VIEWS = Plan([Shot(0, [2, 4, 6]), Shot(1, [2, 5, 6])], [Shot(0, [10, 3]), Shot(1, [10, 3])], [10, 3])
+TWO_VIEWS = ViewChoice(
+    [CameraFrames(0, [2, 4, 6]), CameraFrames(1, [2, 5, 6])],
+    [CameraFrames(0, [10, 3]), CameraFrames(1, [10, 3])],
+    [10, 3],
+)
 
 
 def near(expected):
@@ -93,7 +97,7 @@ def test_times_without_a_target_and_no_times():
 
 
 def test_a_lone_frame_is_at_time_zero():
-    assert times(Plan([Shot(0, [0, 0, 0])], [Shot(0, [0])], [0]), True) == [[0, 0, 0], [0]]
+    assert times(ViewChoice([CameraFrames(0, [0, 0, 0])], [CameraFrames(0, [0])], [0]), True) == [[0, 0, 0], [0]]
 
 
 def test_latents_are_denormalised_for_each_channel_and_frame(tmp_path):

@@ -11,7 +11,7 @@ from prebake.read import MultiviewOptions, TerminalError
 from prebake.read.multiview import draws
 from prebake.read.multiview.sampling import Unfit, check_length, plan_item, rig_of
 from prebake.read.multiview.scenes import gather, hold_out
-from prebake.read.multiview.views import View
+from prebake.read.multiview.views import StoredView
 
 BIASES = ["uniform", "linear", "squared", "exponential"]
 SMALL = {"num_input_views": 5, "num_views": 8, "min_gap": 6, "max_gap": 9}
@@ -30,7 +30,7 @@ def cameras_of(shots):
 
 
 def view(scene, name, source="lyra"):
-    return View(0, source, scene, str(name), 6, 9, 8, 8, [], False, False)
+    return StoredView(0, source, scene, str(name), 6, 9, 8, 8, [], False, False)
 
 
 @pytest.mark.parametrize(

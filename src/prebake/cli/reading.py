@@ -13,7 +13,7 @@ from prebake.read.needs import require_torch
 from prebake.read.pinned import pin
 from prebake.read.preview import preview
 
-Location = Annotated[
+ReleaseArgument = Annotated[
     str, typer.Argument(metavar="RELEASE", help="A destination's folder, a release's folder, or a Hub id.")
 ]
 Revision = Annotated[
@@ -23,7 +23,7 @@ Split = Annotated[str | None, typer.Option(metavar="NAME", help="Only this split
 
 
 def show(
-    release: Location,
+    release: ReleaseArgument,
     split: Split = None,
     rows: Annotated[int, typer.Option(min=0, metavar="N", help="Rows to show from each split.")] = 3,
     row_id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Show only this row.")] = None,
@@ -37,7 +37,7 @@ def show(
 
 
 def export(
-    release: Location,
+    release: ReleaseArgument,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Gets a folder of shards for each split.")],
     split: Split = None,
     feature: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the release's teacher_states.")] = None,

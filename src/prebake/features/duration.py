@@ -9,7 +9,7 @@ from prebake.features.base import Column, Estimate
 from prebake.features.cutter import STREAMING_BYTES
 from prebake.features.feature import SECONDS_PER_SAMPLE, Feature
 from prebake.features.inputs import FromMedia
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.media.payload import Payload, Seconds
 from prebake.store.cache import Row
 
@@ -21,7 +21,7 @@ class _Length(NamedTuple):
     seconds: Seconds
 
 
-def duration_of(media: Media) -> Feature:
+def duration_of(media: Medium) -> Feature:
     class Duration(Feature):
         reads = FromMedia(media)
         columns = [Column(DURATION, pa.float64(), "In seconds")]

@@ -12,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 from prebake.features.base import Column, Estimate
 from prebake.features.feature import Feature, NotInFingerprint
 from prebake.features.inputs import FromMedia
-from prebake.media.clip import MAX_CLIP_BYTES, Clip, Framing, Pack, make_clip, raw_bytes
+from prebake.media.clip import MAX_CLIP_BYTES, FramedClip, Framing, Pack, make_clip, raw_bytes
 from prebake.media.isolation import Isolated
 from prebake.media.kinds import VISUAL
 from prebake.media.payload import Payload, Seconds
@@ -131,5 +131,5 @@ class ClipDecoder:
     def __init__(self, framing: Framing, pack: Pack, limit: Seconds) -> None:
         self._framing, self._pack, self._isolated = framing, pack, Isolated(limit)
 
-    def __call__(self, payload: Payload) -> Clip:
+    def __call__(self, payload: Payload) -> FramedClip:
         return self._isolated.call(make_clip, payload, self._framing, self._pack)

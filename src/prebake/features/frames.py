@@ -9,7 +9,7 @@ from pydantic import field_validator
 
 from prebake.features.base import Column, Encoder, Spec
 from prebake.features.framed import FACT_COLUMNS, ClipDecoder, VisualFeature
-from prebake.media.clip import Clip
+from prebake.media.clip import FramedClip
 from prebake.media.payload import Seconds
 from prebake.media.png import encode_png
 from prebake.store.cache import Row
@@ -45,7 +45,7 @@ class _FrameEncoder(Encoder[_Finished]):
     def __init__(self, decode: ClipDecoder) -> None:
         self.decode = decode
 
-    def prepare(self, clip: Clip) -> _Finished:
+    def prepare(self, clip: FramedClip) -> _Finished:
         return _Finished({"frames": images_cell(clip.frames), **clip.facts._asdict()}, clip.seconds)
 
     def encode(self, batch: Sequence[_Finished]) -> list[Row]:

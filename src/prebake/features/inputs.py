@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from prebake.media.kinds import AUDIO, Media
+from prebake.media.kinds import AUDIO, Medium
 
 
 @dataclass(frozen=True)
 class FromMedia:
-    media: Media
+    media: Medium
     untouched: bool = True  # by the recipe's `audio:`
 
 
@@ -15,7 +15,7 @@ class FromMedia:
 class FromAudio(FromMedia):
     """A clip is an `Audio`."""
 
-    media: Media = field(default=AUDIO, init=False)
+    media: Medium = field(default=AUDIO, init=False)
     untouched: bool = False
 
 

@@ -24,7 +24,7 @@ from prebake.media.kinds import SCENES
 from prebake.media.payload import Payload, Seconds
 from prebake.media.sizes import Size
 from prebake.media.timeline import DEFAULT_FPS
-from prebake.media.views.view import Latents, View, Viewing, make_view
+from prebake.media.views.view import SavedLatents, View, Viewing, make_view
 from prebake.store.cache import Row
 from prebake.store.media_columns import IMAGES, images_cell
 
@@ -163,7 +163,7 @@ class _ViewEncoder(Encoder[_Decoded]):
             [halves] = self.vae.latents([frames], (len(view.frames), size.height, size.width))
             if not np.isfinite(halves).all():
                 return Reject("non_finite", "the latents are not finite in float16")
-            latents = Latents(halves.tobytes(), halves.shape)
+            latents = SavedLatents(halves.tobytes(), halves.shape)
         return {
             "num_frames": len(view.frames),
             "frames": images_cell(list(view.frames)),

@@ -68,13 +68,13 @@ class Facts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Clip:
+class FramedClip:
     frames: list[bytes]
     facts: Facts
     seconds: Seconds  # 0 for an image
 
 
-def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
+def make_clip(payload: Payload, framing: Framing, pack: Pack) -> FramedClip:
     """`pack` turns each resized frame into the bytes that are kept. It runs in threads, beside the decoder."""
     room = threading.Semaphore(2 * THREADS)
     rendered = 0
@@ -116,7 +116,7 @@ def make_clip(payload: Payload, framing: Framing, pack: Pack) -> Clip:
         hdr=video.hdr,
     )
     frames = [video.frames[index].result() for index in padded_indices(len(video.frames), length)]
-    return Clip(frames, facts, 0 if still else length / video.fps)
+    return FramedClip(frames, facts, 0 if still else length / video.fps)
 
 
 def raw_bytes(pixels: Pixels) -> bytes:

@@ -15,7 +15,7 @@ MEDIA_SUFFIXES = AUDIO_SUFFIXES | IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True, kw_only=True)
-class Media:
+class Medium:
     """What a recipe's features read. Of a source's files, the other media are skipped."""
 
     name: str
@@ -30,10 +30,10 @@ class Media:
     text_word: str = "caption"
     file_word: str = "media"
     hours_word: str = "hours of video"
-    when_cut: "Media | None" = None
+    when_cut: "Medium | None" = None
 
     @property
-    def for_cutting(self) -> "Media":
+    def for_cutting(self) -> "Medium":
         """What a source with `cut:` is scanned for."""
         return self.when_cut or self
 
@@ -47,7 +47,7 @@ class Media:
         return self.is_other(name) and suffix_of(name) not in self.if_named
 
 
-RECORDINGS = Media(
+RECORDINGS = Medium(
     name="audio or video",
     suffixes=AUDIO_SUFFIXES | VIDEO_SUFFIXES,
     types=("Audio",),
@@ -60,7 +60,7 @@ RECORDINGS = Media(
     hours_word="hours",
 )
 AUDIO = replace(RECORDINGS, name="audio", suffixes=AUDIO_SUFFIXES, if_named=VIDEO_SUFFIXES, when_cut=RECORDINGS)
-VISUAL = Media(
+VISUAL = Medium(
     name="images or video",
     suffixes=IMAGE_SUFFIXES | VIDEO_SUFFIXES,
     types=("Image", "Video"),

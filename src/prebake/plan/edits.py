@@ -14,7 +14,7 @@ from prebake.media.kinds import is_media
 from prebake.plan.ledger import Ledger, Mask, mask_of, with_values
 from prebake.recipe import Recipe
 from prebake.sources import Source
-from prebake.sources.columns import Columns, Roles, find_column
+from prebake.sources.columns import ChosenColumns, Columns, find_column
 from prebake.sources.tables.limits import check_text_file
 from prebake.sources.tables.records import read_metadata
 from prebake.sources.tree import FolderTree
@@ -122,7 +122,7 @@ def _corrections(path: Path, recipe: Recipe, workspace: Workspace) -> dict[str, 
     if not table.records:
         return {}
     id_column = find_column("id", table.columns) or find_column("file_name", table.columns)
-    text_column = Roles.among(table.columns, Columns(), str(path)).text
+    text_column = ChosenColumns.among(table.columns, Columns(), str(path)).text
     if not (id_column and text_column):
         raise TerminalError(f"{path} has the columns {', '.join(table.columns)}. Call two of them `id` and `text`.")
     texts: dict[str, str] = {}

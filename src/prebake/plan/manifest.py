@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from prebake.console import count, log
 from prebake.errors import Reject
-from prebake.media.kinds import AUDIO, Media
+from prebake.media.kinds import AUDIO, Medium
 from prebake.plan.manifest_memory import ManifestMemory, overhearing
 from prebake.plan.metadata import merge_metadata
 from prebake.sources import Source
@@ -22,7 +22,7 @@ from prebake.store.workspace import Workspace
 SAMPLES_AT_ONCE = 8192
 
 
-def build_manifest(sources: list[Source], workspace: Workspace, limit: int | None, media: Media = AUDIO) -> Manifest:
+def build_manifest(sources: list[Source], workspace: Workspace, limit: int | None, media: Medium = AUDIO) -> Manifest:
     memory = ManifestMemory.of(sources, workspace, media)
     if not (recalled := memory.recall() if limit is None else None):
         with overhearing() as warnings:

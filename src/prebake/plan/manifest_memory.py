@@ -11,7 +11,7 @@ from typing import Self
 
 import prebake
 from prebake.console import log
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.sources import Source
 from prebake.sources.walk import Evidence, state_of
 from prebake.store.digests import Digest, digest_of
@@ -28,7 +28,7 @@ class ManifestMemory:
     path: Path
 
     @classmethod
-    def of(cls, sources: Sequence[Source], workspace: Workspace, media: Media) -> Self:
+    def of(cls, sources: Sequence[Source], workspace: Workspace, media: Medium) -> Self:
         settings = (ascii((source.model_dump(exclude={"cut", "exclude"}), bool(source.cut))) for source in sources)
         return cls(workspace.listing_memory("manifest", media.name, *settings))
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from prebake.errors import Reject
 from prebake.features.base import Spec
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.plan.chain import Chain
 from prebake.plan.ledger import Need
 from prebake.plan.shards import distinct
@@ -60,7 +60,7 @@ def look_ahead(chain: Chain, specs: list[Spec]) -> Outlook:
     return outlook
 
 
-def _forecast(needs: list[Need], cache: Cache, spec: Spec, media: Media) -> Forecast:
+def _forecast(needs: list[Need], cache: Cache, spec: Spec, media: Medium) -> Forecast:
     if not needs:  # the cutter of a source that cannot be read
         return Forecast(0, 0, 0, 0, 0, 0, 0)
     asked, work = (

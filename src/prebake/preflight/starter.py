@@ -9,7 +9,7 @@ from pathlib import Path
 from prebake.errors import TerminalError
 from prebake.features.codec_tokens import NANO_CODEC
 from prebake.hub import dataset_id
-from prebake.media.kinds import AUDIO, SCENES, VISUAL, Media
+from prebake.media.kinds import AUDIO, SCENES, VISUAL, Medium
 from prebake.plan.manifest import build_manifest
 from prebake.preflight.survey import probe
 from prebake.recipe import parse_recipe
@@ -63,7 +63,7 @@ def write_starter(source: str, output: Path | None, model: str | None) -> Path:
     return path
 
 
-def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Media, TerminalError | None]:
+def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Medium, TerminalError | None]:
     """Audio, unless the source has none that decodes and does have scenes or pictures, or names videos in a table."""
     trouble = None
     try:
@@ -85,7 +85,7 @@ def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Media, Ter
     return AUDIO, trouble
 
 
-def _feature(media: Media, model: str | None) -> str:
+def _feature(media: Medium, model: str | None) -> str:
     if media is SCENES:
         return "  - kind: multiview\n    width: 1280\n    height: 704" + (
             f"\n    model: {_scalar(model)}" if model else ""

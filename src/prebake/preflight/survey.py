@@ -16,7 +16,7 @@ from prebake.errors import Reject
 from prebake.media.audio import decode_audio
 from prebake.media.clip import Framing, make_clip, raw_bytes
 from prebake.media.isolation import Isolated
-from prebake.media.kinds import AUDIO, SCENES, Media
+from prebake.media.kinds import AUDIO, SCENES, Medium
 from prebake.media.payload import Payload, Span
 from prebake.media.sizes import Size
 from prebake.media.video import Selection
@@ -51,7 +51,7 @@ class Probe:
         return self.forms.total() + len(self.rejects)
 
 
-def probe(samples: pa.Table, media: Media, only_openings: bool = False) -> Probe:
+def probe(samples: pa.Table, media: Medium, only_openings: bool = False) -> Probe:
     """Decodes evenly spread samples: all of a small source, and at most about an hour of a large one."""
     readable = samples.filter(pc.is_null(samples["reason"]))
     affordable = len(readable) * PROBED_SECONDS / max(total_seconds(readable), 1)

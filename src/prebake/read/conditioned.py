@@ -13,7 +13,7 @@ from torch.types import Device
 
 from prebake.media.timeline import DEFAULT_FPS
 from prebake.media.video import Keep, Selection
-from prebake.read.loaders import Source, conditioning, kept
+from prebake.read.loaders import MediaInput, conditioning, kept
 from prebake.read.sizing import SizeOptions, Sizing, check_counts
 
 FRAMES_PER_LATENT = 4  # in the Wan VAEs; the first latent frame stands for one
@@ -37,7 +37,7 @@ class SequencePlan:
 
 
 def build_video_batch(
-    sources: Source | Sequence[Source],
+    sources: MediaInput | Sequence[MediaInput],
     num_frames: int,
     *,
     condition_indexes: Sequence[int] | None = None,
@@ -82,7 +82,7 @@ def build_video_batch(
 
 
 def build_image_edit_batch(
-    sources: Source | Sequence[Source], *, device: Device = None, **size: Unpack[SizeOptions]
+    sources: MediaInput | Sequence[MediaInput], *, device: Device = None, **size: Unpack[SizeOptions]
 ) -> dict[str, Any]:
     """A sample for each source: the image twice, as the input and as the place of the result.
 
@@ -106,14 +106,14 @@ def build_image_edit_batch(
     }
 
 
-def _listed(sources: Source | Sequence[Source]) -> list[Any]:
+def _listed(sources: MediaInput | Sequence[MediaInput]) -> list[Any]:
     listed = list(sources) if isinstance(sources, Sequence) and not isinstance(sources, str | bytes) else [sources]
     if not listed:
         raise ValueError("A batch needs at least one source.")
     return listed
 
 
-def _pixels(source: Source, max_frames: int, keep: Keep, sizing: Sizing) -> tuple[torch.Tensor, float]:
+def _pixels(source: MediaInput, max_frames: int, keep: Keep, sizing: Sizing) -> tuple[torch.Tensor, float]:
     if not (isinstance(source, torch.Tensor) and source.is_floating_point()):
         return conditioning(source, max_frames, keep, None, sizing)
     if source.ndim != 4 or len(source) != 3 or not source.numel():

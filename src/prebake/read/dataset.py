@@ -10,13 +10,13 @@ from torch.utils.data import Dataset
 
 from prebake.errors import TerminalError
 from prebake.read.ids import IdIndex
-from prebake.read.layout import Embedding, Frames, layout_of, select
+from prebake.read.layout import Embedding, TimedColumns, layout_of, select
 from prebake.read.lengths import read_lengths, read_sizes
-from prebake.read.pinned import Location, pin
-from prebake.read.rows import Row, Rows
+from prebake.read.pinned import ReleaseAddress, pin
+from prebake.read.rows import Rows, TensorRow
 
 
-class ReleaseDataset(Dataset[Row]):
+class ReleaseDataset(Dataset[TensorRow]):
     """Rows by position or by id, from the release that `location` holds now.
 
     `location` is a destination's folder, a release's folder or a Hub id. The split's parts on the Hub are
@@ -25,7 +25,7 @@ class ReleaseDataset(Dataset[Row]):
 
     def __init__(
         self,
-        location: Location,
+        location: ReleaseAddress,
         split: str = "train",
         *,
         revision: str | None = None,
@@ -44,13 +44,13 @@ class ReleaseDataset(Dataset[Row]):
     def __len__(self) -> int:
         return self._parts.rows
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[TensorRow]:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, row_id: object) -> bool:
         return isinstance(row_id, str) and self._ids.find(row_id) is not None
 
-    def __getitem__(self, key: SupportsIndex | str) -> Row:
+    def __getitem__(self, key: SupportsIndex | str) -> TensorRow:
         return self._rows.at(self._position(key))
 
     def lengths(self, name: str | None = None) -> NDArray[np.int32]:
@@ -67,7 +67,7 @@ class ReleaseDataset(Dataset[Row]):
         """[rows, 2]: the height and width of each row's frames or latents. `name` is as for `lengths`."""
         return read_sizes(self._parts, self._tensor(name, "sizes"))
 
-    def _tensor(self, name: str | None, method: str) -> Frames:
+    def _tensor(self, name: str | None, method: str) -> TimedColumns:
         tensors = self._rows.timed
         if name is None and len({entry.feature for entry in tensors.values()}) == 1:
             name = min(tensors, key=lambda name: tensors[name].frame_size)

@@ -13,11 +13,11 @@ import torch
 from prebake.console import log, progress
 from prebake.errors import TerminalError
 from prebake.options import suggest
-from prebake.read.layout import Layout, Plain, layout_of
+from prebake.read.layout import ColumnLayout, Plain, layout_of
 from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
 from prebake.read.preview import as_text
-from prebake.read.rows import Row, Rows, tensor_bytes
+from prebake.read.rows import Rows, TensorRow, tensor_bytes
 from prebake.store import atomic
 from prebake.store.formats import Document
 from prebake.store.release import RELEASE_FILE, FeatureRecord, Release
@@ -83,7 +83,7 @@ def _choose_feature(release: Release, schema: pa.Schema, name: str | None) -> Fe
     return likely[0]
 
 
-def _tensors_of(feature: FeatureRecord, layout: Layout) -> list[str]:
+def _tensors_of(feature: FeatureRecord, layout: ColumnLayout) -> list[str]:
     names = [name for name, entry in layout.items() if not isinstance(entry, Plain) and entry.feature == feature.name]
     if not names:
         raise TerminalError(f"The feature {feature.name} has no tensors to export. Choose another with --feature.")
@@ -143,7 +143,7 @@ def _write_split(
     advance: Callable[[float], None],
 ) -> Exported:
     sizes: dict[str, int] = {}
-    shard: list[Row] = []
+    shard: list[TensorRow] = []
     held = 0
     for number, item in enumerate(_items(parts, release, feature), 1):
         shard.append(item)
@@ -160,7 +160,7 @@ def _write_split(
     return record
 
 
-def _items(parts: Parts, release: Release, feature: FeatureRecord) -> Iterator[Row]:
+def _items(parts: Parts, release: Release, feature: FeatureRecord) -> Iterator[TensorRow]:
     whole = layout_of(release, parts.schema())
     tensors = _tensors_of(feature, whole)
     rows = Rows(parts, {name: entry for name, entry in whole.items() if name in ("id", "file_name", *tensors)})
@@ -171,7 +171,7 @@ def _items(parts: Parts, release: Release, feature: FeatureRecord) -> Iterator[R
             yield {name.removeprefix(feature.prefix): row[name].detach() for name in tensors} | {"file": file}
 
 
-def _save(shard: list[Row], path: Path) -> int:
+def _save(shard: list[TensorRow], path: Path) -> int:
     buffer = io.BytesIO()
     torch.save(shard, buffer)
     atomic.write_bytes(path, buffer.getbuffer())

@@ -44,7 +44,7 @@ class Embedding:
 
 
 @dataclass(frozen=True)
-class Frames:
+class TimedColumns:
     """A feature's numbers over time: one column as [T, ...], or one column for each codebook as [K, T]."""
 
     columns: tuple[str, ...]
@@ -73,11 +73,11 @@ class Frames:
 
     @property
     def time_axis(self) -> int:
-        return 1 if self.stacked or isinstance(self, Latents | Images) else 0
+        return 1 if self.stacked or isinstance(self, LatentColumns | Images) else 0
 
 
 @dataclass(frozen=True)
-class Latents(Frames):
+class LatentColumns(TimedColumns):
     """A column of flat numbers and a column of their shape, as [C, T, H, W]. All are 0 where a row has none."""
 
     def value(self, table: pa.Table, row: int) -> NDArray[Any]:
@@ -88,7 +88,7 @@ class Latents(Frames):
 
 
 @dataclass(frozen=True)
-class Images(Frames):
+class Images(TimedColumns):
     """A column of encoded images, as uint8 [3, T, H, W]."""
 
     size_columns: tuple[str, ...] = ()  # height and width
@@ -112,7 +112,7 @@ class Images(Frames):
 
 
 @dataclass(frozen=True)
-class Depths(Frames):
+class Depths(TimedColumns):
     """A column of deflated float32 maps, and columns of their height and width, as [T, H, W]. T is 0 with no depth."""
 
     def value(self, table: pa.Table, row: int) -> NDArray[Any]:
@@ -146,16 +146,16 @@ def _unreadable(column: str, cause: str) -> TerminalError:
     return TerminalError(f"The release's {column} cannot be read: {cause}. Check it with `prebake verify`.")
 
 
-Entry = Plain | Embedding | Frames
-Layout = dict[str, Entry]
+Entry = Plain | Embedding | TimedColumns
+ColumnLayout = dict[str, Entry]
 
 
-def layout_of(release: Release, schema: pa.Schema) -> Layout:
-    of_features: Layout = {}
+def layout_of(release: Release, schema: pa.Schema) -> ColumnLayout:
+    of_features: ColumnLayout = {}
     for feature in release.features:
         of_features |= _feature_layout(feature, schema)
     claimed = {column for entry in of_features.values() for column in entry.columns}
-    layout: Layout = {}
+    layout: ColumnLayout = {}
     for column in (name for name in schema.names if name not in claimed):
         name = column
         while name in of_features or (name != column and name in schema.names):  # the source has its own `codes`
@@ -164,7 +164,7 @@ def layout_of(release: Release, schema: pa.Schema) -> Layout:
     return layout | of_features
 
 
-def select(layout: Layout, names: Sequence[str] | None) -> Layout:
+def select(layout: ColumnLayout, names: Sequence[str] | None) -> ColumnLayout:
     """`id` always stays."""
     if names is None:
         return layout
@@ -175,17 +175,19 @@ def select(layout: Layout, names: Sequence[str] | None) -> Layout:
     return {name: layout[name] for name in wanted}
 
 
-def stored_columns(layout: Layout) -> list[str]:
+def stored_columns(layout: ColumnLayout) -> list[str]:
     return list(dict.fromkeys(column for entry in layout.values() for column in entry.columns))
 
 
-def _feature_layout(feature: FeatureRecord, schema: pa.Schema) -> Layout:
+def _feature_layout(feature: FeatureRecord, schema: pa.Schema) -> ColumnLayout:
     if missing := [column for column in feature.columns if column not in schema.names]:
         raise TerminalError(f"The release's parts lack its column {missing[0]!r}. Check it with `prebake verify`.")
-    layout: Layout = {}
+    layout: ColumnLayout = {}
     roles = roles_of(feature, schema)
     if layers := tuple(with_role(roles, "tokens")):
-        layout[feature.prefix + CODES] = Frames(layers, feature.name, (), pa.int32(), _length(roles), stacked=True)
+        layout[feature.prefix + CODES] = TimedColumns(
+            layers, feature.name, (), pa.int32(), _length(roles), stacked=True
+        )
     return layout | {name: _entry(feature.name, schema.field(name), roles) for name in roles if name not in layers}
 
 
@@ -199,10 +201,10 @@ def _entry(feature: str, column: pa.Field, roles: Roles) -> Entry:
     if not block or roles[name] in ("shape", "other"):
         return Plain((name,))
     if roles[name] == "latents":
-        return Latents((name, with_role(roles, "shape")[0]), feature, *block)
+        return LatentColumns((name, with_role(roles, "shape")[0]), feature, *block)
     if pa.types.is_fixed_size_list(column.type):
         return Embedding((name,), feature, block[0])
-    return Frames((name,), feature, *block)
+    return TimedColumns((name,), feature, *block)
 
 
 def _length(roles: Roles) -> str | None:

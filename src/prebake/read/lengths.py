@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from prebake.errors import TerminalError
-from prebake.read.layout import NO_LATENTS, Frames, Images, Latents
+from prebake.read.layout import NO_LATENTS, Images, LatentColumns, TimedColumns
 from prebake.read.parts import Parts
 
 
-def read_lengths(parts: Parts, tensor: Frames) -> NDArray[np.int32]:
-    if isinstance(tensor, Latents):
+def read_lengths(parts: Parts, tensor: TimedColumns) -> NDArray[np.int32]:
+    if isinstance(tensor, LatentColumns):
         return _latent_shapes(parts, tensor)[:, 1]
     if tensor.length_column:
         return _read_column(parts, tensor.length_column)
@@ -23,9 +23,9 @@ def read_lengths(parts: Parts, tensor: Frames) -> NDArray[np.int32]:
     return lengths
 
 
-def read_sizes(parts: Parts, tensor: Frames) -> NDArray[np.int32]:
+def read_sizes(parts: Parts, tensor: TimedColumns) -> NDArray[np.int32]:
     """[rows, 2]: height and width."""
-    if isinstance(tensor, Latents):
+    if isinstance(tensor, LatentColumns):
         return _latent_shapes(parts, tensor)[:, 2:]
     if not (isinstance(tensor, Images) and tensor.size_columns):
         raise TerminalError(
@@ -34,7 +34,7 @@ def read_sizes(parts: Parts, tensor: Frames) -> NDArray[np.int32]:
     return np.stack([_read_column(parts, column) for column in tensor.size_columns], axis=1)
 
 
-def _latent_shapes(parts: Parts, latents: Latents) -> NDArray[np.int32]:
+def _latent_shapes(parts: Parts, latents: LatentColumns) -> NDArray[np.int32]:
     shapes, column = np.full((parts.rows, 4), NO_LATENTS, np.int32), latents.columns[1]
     for start, stop in pairwise(parts.starts):
         lists = parts.read(range(start, stop), [column])[column]
@@ -51,7 +51,7 @@ def _read_column(parts: Parts, column: str) -> NDArray[np.int32]:
     return numbers
 
 
-def _from_footer(parts: Parts, number: int, tensor: Frames) -> Iterator[int]:
+def _from_footer(parts: Parts, number: int, tensor: TimedColumns) -> Iterator[int]:
     """A footer counts the numbers in each row group, and a large row has a group to itself."""
     footer, first, column = parts.footer(number), parts.starts[number], tensor.columns[0]
     for group, (start, stop) in enumerate(pairwise(footer.starts)):

@@ -34,11 +34,11 @@ class Media:
         return Image.fromarray(self.frames[:, index].permute(1, 2, 0).cpu().numpy())
 
 
-Source = str | os.PathLike[str] | Image.Image | Mapping[str, Any] | torch.Tensor | Media
+MediaInput = str | os.PathLike[str] | Image.Image | Mapping[str, Any] | torch.Tensor | Media
 
 
 def load_media(
-    source: Source,
+    source: MediaInput,
     *,
     max_frames: int | None = None,
     keep: Keep = "first",
@@ -56,7 +56,7 @@ def load_media(
 
 
 def load_conditioning(
-    source: Source,
+    source: MediaInput,
     *,
     max_frames: int | None = None,
     keep: Keep = "first",
@@ -76,7 +76,7 @@ def normalize_pixels(pixels: torch.Tensor, dtype: torch.dtype = torch.bfloat16) 
 
 
 def conditioning(
-    source: Source, max_frames: int | None, keep: Keep, pad_to: int | None, sizing: Sizing
+    source: MediaInput, max_frames: int | None, keep: Keep, pad_to: int | None, sizing: Sizing
 ) -> tuple[torch.Tensor, float]:
     """With its frame rate."""
     media = _load(source, max_frames, keep, pad_to, sizing, round_video=False)
@@ -93,7 +93,7 @@ def _normalized(pixels: torch.Tensor) -> torch.Tensor:
 
 
 def _load(
-    source: Source, max_frames: int | None, keep: Keep, pad_to: int | None, sizing: Sizing, round_video: bool
+    source: MediaInput, max_frames: int | None, keep: Keep, pad_to: int | None, sizing: Sizing, round_video: bool
 ) -> Media:
     check_counts(max_frames=max_frames, pad_to=pad_to)
     selection = Selection(max_frames or 1, keep)
@@ -117,7 +117,7 @@ def _load(
     return Media(padded, fps, *_origin(source, sizing, original))
 
 
-def _in_memory(source: Source) -> tuple[Pixels, float]:
+def _in_memory(source: MediaInput) -> tuple[Pixels, float]:
     """[T, H, W, 3], and its frame rate."""
     if isinstance(source, Path):
         if source.suffix.lower() not in IMAGE_SUFFIXES:
@@ -148,7 +148,7 @@ def _in_memory(source: Source) -> tuple[Pixels, float]:
     return pixels, 1.0 if len(pixels) == 1 else float(DEFAULT_FPS)
 
 
-def _origin(source: Source, sizing: Sizing, measured: Size) -> tuple[str, tuple[int, int]]:
+def _origin(source: MediaInput, sizing: Sizing, measured: Size) -> tuple[str, tuple[int, int]]:
     """The aspect bucket and the original size. A row remembers both from before it was resized."""
     aspect, original = None, (measured.height, measured.width)
     if isinstance(source, Media):

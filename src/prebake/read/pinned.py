@@ -13,7 +13,7 @@ from prebake.read.origins import FolderOrigin, HubOrigin, Origin
 from prebake.read.parts import Parts
 from prebake.store.release import RELEASE_FILE, Part, Release, read_release
 
-Location = str | os.PathLike[str]
+ReleaseAddress = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Pinned:
         return [part for part in self.release.parts if part.split == split]
 
 
-def pin(location: Location, revision: str | None = None) -> Pinned:
+def pin(location: ReleaseAddress, revision: str | None = None) -> Pinned:
     path = Path(os.path.expanduser(location))
     if not os.path.lexists(path) and (repo := _hub_id(location)):
         origin = HubOrigin.at(repo, revision)
@@ -57,7 +57,7 @@ def pin(location: Location, revision: str | None = None) -> Pinned:
     return Pinned(FolderOrigin(folder), release, release.id)
 
 
-def _hub_id(location: Location) -> str | None:
+def _hub_id(location: ReleaseAddress) -> str | None:
     with suppress(ValueError):
         return dataset_id(location) if isinstance(location, str) else None
     return None

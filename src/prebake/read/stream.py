@@ -8,9 +8,9 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from prebake.read.layout import layout_of, select
-from prebake.read.pinned import Location, pin
+from prebake.read.pinned import ReleaseAddress, pin
 from prebake.read.ranks import find_rank, share
-from prebake.read.rows import Row, Rows, tensor_bytes
+from prebake.read.rows import Rows, TensorRow, tensor_bytes
 
 RUN_BYTES = 4 << 20
 RUN_ROWS = 512
@@ -19,7 +19,7 @@ MIXED_BYTES = 512 << 20  # unless their tensors pass this, as video does
 FEWEST_RUNS = 64  # so that a small split also mixes well
 
 
-class ReleaseStream(IterableDataset[Row]):
+class ReleaseStream(IterableDataset[TensorRow]):
     """Every row once in each epoch, over all ranks and workers. Nothing from the Hub is kept on disk.
 
     Ranks get counts that differ by one at most. With `drop_last` they get the same, and up to
@@ -28,7 +28,7 @@ class ReleaseStream(IterableDataset[Row]):
 
     def __init__(
         self,
-        location: Location,
+        location: ReleaseAddress,
         split: str = "train",
         *,
         revision: str | None = None,
@@ -61,12 +61,12 @@ class ReleaseStream(IterableDataset[Row]):
         """Call it on every rank before each epoch, for a new order."""
         self._epoch.fill_(epoch)
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[TensorRow]:
         worker = get_worker_info()
         turns = share(self._turns, worker.id, worker.num_workers) if worker else self._turns
         return self._stream(turns, int(self._epoch))
 
-    def _stream(self, turns: range, epoch: int) -> Iterator[Row]:
+    def _stream(self, turns: range, epoch: int) -> Iterator[TensorRow]:
         runs = self._runs(turns, epoch)
         random = np.random.default_rng([self._seed, epoch, turns.start + 1])
         while mixed := list(islice(runs, RUNS_MIXED)):
@@ -85,14 +85,14 @@ class ReleaseStream(IterableDataset[Row]):
             passed += len(run)
 
 
-def _shuffled(rows: Iterator[Row], random: np.random.Generator) -> Iterator[Row]:
+def _shuffled(rows: Iterator[TensorRow], random: np.random.Generator) -> Iterator[TensorRow]:
     while held := list(_until_full(rows)):
         held = [held[number] for number in random.permutation(len(held))]
         while held:
             yield held.pop()  # so that a row is freed once it is used
 
 
-def _until_full(rows: Iterator[Row]) -> Iterator[Row]:
+def _until_full(rows: Iterator[TensorRow]) -> Iterator[TensorRow]:
     room = MIXED_BYTES
     while room > 0 and (row := next(rows, None)):
         room -= tensor_bytes(row)

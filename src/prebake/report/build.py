@@ -7,12 +7,12 @@ from prebake.report.page import render
 from prebake.report.samples import choose_samples
 from prebake.report.subject import Subject
 from prebake.report.work import work_done
-from prebake.store.reports import Listing
+from prebake.store.reports import ReleaseEntry
 
 
-def build_report(subject: Subject) -> tuple[bytes, Listing]:
+def build_report(subject: Subject) -> tuple[bytes, ReleaseEntry]:
     release, changes, contents = subject.release, find_changes(subject), read_contents(subject)
-    listing = Listing(
+    listing = ReleaseEntry(
         release=release.id,
         sequence=release.sequence,
         created=release.created,

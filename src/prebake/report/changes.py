@@ -14,7 +14,7 @@ from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 
 
-class Rows(NamedTuple):
+class RowTally(NamedTuple):
     total: int
     first: list[str]
 
@@ -22,7 +22,7 @@ class Rows(NamedTuple):
 @dataclass(frozen=True)
 class Changes:
     previous: Release
-    rows: dict[str, Rows] | None  # added, removed and edited; None if the earlier run is gone
+    rows: dict[str, RowTally] | None  # added, removed and edited; None if the earlier run is gone
     notes: list[str]
 
 
@@ -56,14 +56,14 @@ def _previous(run: Run, subject: Subject) -> Release | None:
     return next((each for each in built if each.sequence < run.sequence and not each.preview), None)
 
 
-def _compare(before: pa.Table, after: pa.Table) -> dict[str, Rows]:
+def _compare(before: pa.Table, after: pa.Table) -> dict[str, RowTally]:
     earlier_keys = before["row_key"].take(pc.index_in(after["id"], before["id"]))
     ids = {
         "added": after["id"].filter(pc.is_null(earlier_keys)),
         "removed": before["id"].filter(pc.invert(pc.is_in(before["id"], after["id"]))),
         "edited": after["id"].filter(pc.not_equal(earlier_keys, after["row_key"])),
     }
-    return {name: Rows(len(each), each[:NAMES_SHOWN].to_pylist()) for name, each in ids.items()}
+    return {name: RowTally(len(each), each[:NAMES_SHOWN].to_pylist()) for name, each in ids.items()}
 
 
 def _notes(before: Release, after: Release) -> Iterator[str]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prebake.read.layout import Frames, Plain
+from prebake.read.layout import Plain, TimedColumns
 from prebake.report.exhibits import spread
 from prebake.report.subject import Subject
 from prebake.store.roles import block_of, roles_of, with_role
@@ -53,9 +53,11 @@ class Contents:
 
 def read_contents(subject: Subject) -> Contents:
     entries, schema = subject.layout.values(), subject.parts.schema()
-    layers = [column for entry in entries if isinstance(entry, Frames) and entry.stacked for column in entry.columns]
+    layers = [
+        column for entry in entries if isinstance(entry, TimedColumns) and entry.stacked for column in entry.columns
+    ]
     plain = [entry.columns[0] for entry in entries if isinstance(entry, Plain)]
-    lengths = [entry.length_column for entry in entries if isinstance(entry, Frames) and entry.length_column][:1]
+    lengths = [entry.length_column for entry in entries if isinstance(entry, TimedColumns) and entry.length_column][:1]
     labelled = labelled_columns(subject)
     words = [column for column in plain if schema.field(column).type in (pa.string(), pa.bool_())]
     contents = Contents(values={column: Counter() for column in words})

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prebake.read.layout import Depths, Embedding, Frames, Images, Latents, Plain
+from prebake.read.layout import Depths, Embedding, Images, LatentColumns, Plain, TimedColumns
 from prebake.read.preview import describe
 from prebake.report.contents import labelled_columns, likeliest
 from prebake.report.exhibits import false_colour, heat_map, picture, spread
@@ -25,7 +25,7 @@ MOST_FACT_BYTES = 64 << 10
 
 
 @dataclass
-class Sample:
+class ShownSample:
     id: str
     text: str | None
     facts: dict[str, str]
@@ -33,7 +33,7 @@ class Sample:
     tensors: dict[str, list[Exhibit]] = field(default_factory=dict)  # by name and shape
 
 
-def choose_samples(subject: Subject) -> Iterator[Sample]:
+def choose_samples(subject: Subject) -> Iterator[ShownSample]:
     """Those that have previews, else some from across the release."""
     previews = dict(_previewed(subject, subject.run)) if subject.run else {}
     others = [each for each in spread(subject.release.rows, SAMPLES) if each not in previews]
@@ -71,14 +71,16 @@ def _exhibits(subject: Subject, reports: Reports, digest: str) -> list[Exhibit]:
     return exhibits
 
 
-def _sample(subject: Subject, position: int, exhibits: list[Exhibit]) -> Sample:
+def _sample(subject: Subject, position: int, exhibits: list[Exhibit]) -> ShownSample:
     row, schema = range(position, position + 1), subject.parts.schema()
     plain = [each.columns[0] for each in subject.layout.values() if isinstance(each, Plain)]
     cells = subject.parts.read(row, [name for name in plain if not _holds_bytes(schema.field(name).type)])
     small = [name for name in cells.column_names if name in ("id", "text") or cells[name].nbytes <= MOST_FACT_BYTES]
     [values] = cells.select(small).flatten().to_pylist()
     name, text = values.pop("id"), values.pop("text", None)
-    sample = Sample(name, text, {key: describe(value) for key, value in values.items() if value is not None}, exhibits)
+    sample = ShownSample(
+        name, text, {key: describe(value) for key, value in values.items() if value is not None}, exhibits
+    )
     tensors = [(key, entry) for key, entry in subject.layout.items() if not isinstance(entry, Plain)]
     labelled = labelled_columns(subject)
     for key, entry in tensors[:MOST_TENSORS]:
@@ -100,7 +102,7 @@ def _holds_bytes(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.large_binary()) or any(map(_holds_bytes, inner))
 
 
-def _draw(entry: Embedding | Frames, table: pa.Table) -> tuple[tuple[int, ...], list[Exhibit]]:
+def _draw(entry: Embedding | TimedColumns, table: pa.Table) -> tuple[tuple[int, ...], list[Exhibit]]:
     if isinstance(entry, Images | Depths):
         total, pictures = entry.count(table, 0), []
         for number in spread(total, FRAMES_SHOWN):
@@ -112,7 +114,7 @@ def _draw(entry: Embedding | Frames, table: pa.Table) -> tuple[tuple[int, ...], 
     value = entry.value(table, 0)
     if isinstance(entry, Embedding):
         return value.shape, [heat_map("", value.reshape(-1, value.shape[-1]))]
-    if isinstance(entry, Latents):
+    if isinstance(entry, LatentColumns):
         steps = spread(value.shape[1], FRAMES_SHOWN)
         return value.shape, [false_colour(f"Step {step}, first three channels", value[:, step]) for step in steps]
     return value.shape, [heat_map("", value if entry.stacked else value.reshape(len(value), -1).T)]

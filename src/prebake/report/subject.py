@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.errors import TerminalError
-from prebake.read.layout import Layout, layout_of
+from prebake.read.layout import ColumnLayout, layout_of
 from prebake.read.origins import Origin
 from prebake.read.parts import Parts
 from prebake.store.release import Release, read_release
@@ -41,7 +41,7 @@ class Subject:
         return Parts(self.origin, self.release.parts)
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> ColumnLayout:
         return layout_of(self.release, self.parts.schema())
 
     @cached_property

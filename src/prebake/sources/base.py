@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, fie
 from prebake.errors import Reject
 from prebake.features import Cutter, Feature
 from prebake.features.kinds import parse_cutter
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.options import Options, beside_recipe
 from prebake.sources.columns import Columns
 from prebake.sources.filters import Fields, Where
@@ -87,5 +87,5 @@ class Source(Options):
         return []
 
     @abstractmethod
-    def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
+    def scan(self, workspace: Workspace, limit: int | None, media: Medium) -> Listing:
         """Its samples as they are now, in a stable order, with distinct keys. A preview reads only `limit`."""

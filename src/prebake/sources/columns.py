@@ -66,7 +66,7 @@ def choose_media(names: Collection[str], holds_media: Callable[[str], bool], col
 
 
 @dataclass(frozen=True)
-class Roles:
+class ChosenColumns:
     text: str | None
     id: str | None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from prebake.errors import TerminalError
-from prebake.media.kinds import Media, suffix_of
+from prebake.media.kinds import Medium, suffix_of
 from prebake.options import RecipePath
 from prebake.sources.base import Listing, Source
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
@@ -37,7 +37,7 @@ class FolderSource(Source):
         named_as_file = suffix_of(self.path.name) in TABLE_SUFFIXES | {".tar"} and not os.path.isdir(self.path)
         return self.path.parent if named_as_file or os.path.isfile(self.path) else self.path
 
-    def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
+    def scan(self, workspace: Workspace, limit: int | None, media: Medium) -> Listing:
         if not (os.path.isdir(self.path) or os.path.isfile(self.path)):
             raise TerminalError(f"The source {self.path} does not exist. Correct its `path`, or mount its disk.")
         if self.root and not os.path.isdir(self.root):
@@ -56,7 +56,7 @@ class FolderSource(Source):
             layout = find_layout(tree, wanted)
         return replace(select(self, tree, layout, limit, origin=printable(self.path.name)), evidence=evidence)
 
-    def _tables(self, workspace: Workspace, media: Media, evidence: Evidence | None) -> list[Path]:
+    def _tables(self, workspace: Workspace, media: Medium, evidence: Evidence | None) -> list[Path]:
         """Of a folder that holds no media of its own."""
         tree = FolderTree(self.path, workspace, media, evidence)
         names = named_tables(tree) or [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES - {".txt"}]

@@ -43,7 +43,7 @@ class Content:
 
 
 @dataclass(slots=True)
-class Row:
+class ListedRow:
     place: str  # for messages: a table and its line, or a file
     name: str  # the file's path within its source; embedded media may have none
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -62,9 +62,11 @@ class Row:
 @dataclass(frozen=True)
 class Layout:
     name: str
-    rows: Iterable[Row]  # lazy where that spares a preview some reading
+    rows: Iterable[ListedRow]  # lazy where that spares a preview some reading
     skipped: Counter[str] = field(default_factory=Counter)
-    settle: Callable[[Iterable[Row]], Iterator[Row]] = iter  # a last word on the rows that filters and splits keep
+    settle: Callable[[Iterable[ListedRow]], Iterator[ListedRow]] = (
+        iter  # a last word on the rows that filters and splits keep
+    )
 
 
 def drained(items: list[Item]) -> Iterator[Item]:

@@ -14,7 +14,7 @@ from prebake.sources.base import Listing, Sample, Source
 from prebake.sources.columns import find_column
 from prebake.sources.filters import Filter, Pattern
 from prebake.sources.location import digest_of_files, digest_of_span
-from prebake.sources.rows import Content, Layout, Row, drained
+from prebake.sources.rows import Content, Layout, ListedRow, drained
 from prebake.sources.splits import DEFAULT_SPLIT, Splitter, is_same_split, loadable_name, no_such_split
 from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of_values
@@ -56,7 +56,7 @@ class _Selection:
         self.misfit: str | None = None
         self.fitted = False
 
-    def kept(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def kept(self, rows: Iterable[ListedRow]) -> Iterator[ListedRow]:
         for row in rows:
             split = self._own_split(row)
             self.splits.add(split)
@@ -76,13 +76,13 @@ class _Selection:
                 row.split = loadable_name(assigned)
                 yield row
 
-    def _own_split(self, row: Row) -> str:
+    def _own_split(self, row: ListedRow) -> str:
         if row.split is None and (column := _column_among("split", tuple(row.metadata))):
             value = row.metadata.pop(column)
             return DEFAULT_SPLIT if value is None else str(value).strip() or DEFAULT_SPLIT
         return row.split or DEFAULT_SPLIT
 
-    def _add_metadata(self, row: Row) -> bool:
+    def _add_metadata(self, row: ListedRow) -> bool:
         """False if the row's name does not fit `fields`, so that no filter can judge it."""
         name = printable(row.name)
         if row.key is not None and name:
@@ -96,14 +96,14 @@ class _Selection:
         self.fitted |= fields is not None
         return fields is not None
 
-    def _lookup(self, row: Row, wanted: str) -> Any:
+    def _lookup(self, row: ListedRow, wanted: str) -> Any:
         column = _column_among(wanted, tuple(row.metadata))
         own = {"id": _key(row), "file_name": printable(row.name)} if column is None else {}
         self.found[wanted] = self.found.get(wanted) or column is not None or wanted in own
         return own.get(wanted) if column is None else row.metadata[column]
 
-    def distinct(self, rows: Iterable[Row]) -> Iterator[Row]:
-        seen: dict[str, Row] = {}
+    def distinct(self, rows: Iterable[ListedRow]) -> Iterator[ListedRow]:
+        seen: dict[str, ListedRow] = {}
         for row in rows:
             first = seen.setdefault(_key(row), row)
             if first is row:
@@ -116,7 +116,7 @@ class _Selection:
                     f"{self.source.label}/{_key(row)}. Delete one, or name a column of distinct values in `columns.id`."
                 )
 
-    def check(self, rows: list[Row]) -> None:
+    def check(self, rows: list[ListedRow]) -> None:
         if self.source.split and not any(is_same_split(split, self.source.split) for split in self.splits):
             raise NothingSelected(no_such_split(self.where, self.source.split, self.splits))
         if self.misfit is not None and not self.fitted:
@@ -140,17 +140,17 @@ class _Selection:
 _MISFIT = Reject("name_mismatch", "the file's name does not fit the source's `fields`")
 
 
-def _key(row: Row) -> str:
+def _key(row: ListedRow) -> str:
     key = printable(row.key or row.name)
     return f"{key}#{row.span.offset}-{row.span.duration or 'end'}" if row.span else key
 
 
-def _substance(row: Row) -> str:
+def _substance(row: ListedRow) -> str:
     media = row.content.digest if isinstance(row.content, Content) else row.name
     return digest_of_values(media, row.metadata, row.split)
 
 
-def _content(row: Row, hashed: dict[str, Content | Reject], tree: Tree) -> Content | Reject:
+def _content(row: ListedRow, hashed: dict[str, Content | Reject], tree: Tree) -> Content | Reject:
     if not row.companions:
         return hashed[row.name]
     found = {}
@@ -166,7 +166,7 @@ def _content(row: Row, hashed: dict[str, Content | Reject], tree: Tree) -> Conte
     )
 
 
-def _sample(row: Row, content: Content | Reject) -> Sample:
+def _sample(row: ListedRow, content: Content | Reject) -> Sample:
     if isinstance(content, Content):
         if row.at_most and content.seconds > row.at_most + ROUNDING_SECONDS:
             row.span = Span(0.0, row.at_most)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from prebake.errors import Reject, TerminalError
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.sources.location import Location
 from prebake.sources.rows import Content
 from prebake.sources.splits import split_by_folder, split_by_table
@@ -28,7 +28,7 @@ def is_hidden(name: str) -> bool:
 class Tree(ABC):
     root: str  # what an absolute path in a table starts with, if it is within the source
     workspace: Workspace
-    media: Media
+    media: Medium
 
     @cached_property
     def names(self) -> list[str]:
@@ -99,7 +99,7 @@ class Tree(ABC):
 class FolderTree(Tree):
     """`evidence` gains the state of all that is looked at. A preview gives none, to spare a `stat` of every file."""
 
-    def __init__(self, folder: Path, workspace: Workspace, media: Media, evidence: Evidence | None = None) -> None:
+    def __init__(self, folder: Path, workspace: Workspace, media: Medium, evidence: Evidence | None = None) -> None:
         self.root = str(folder)
         self.workspace = workspace
         self.media = media

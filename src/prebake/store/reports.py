@@ -26,7 +26,7 @@ class Preview(Document):
     exhibits: list[Exhibit]
 
 
-class Listing(Document):
+class ReleaseEntry(Document):
     """What a list of releases says about one. It is written after the page."""
 
     release: str
@@ -53,12 +53,12 @@ class Reports:
     def recipes(self) -> list[str]:
         return sorted(folder.name for folder in (self.workspace / "reports").glob("*/"))
 
-    def listings(self, recipe: str) -> Iterator[Listing]:
+    def listings(self, recipe: str) -> Iterator[ReleaseEntry]:
         """Newest first, less any that is damaged."""
         paths = (self.workspace / "reports" / recipe).glob("[0-9]*.json")
         for path in sorted(paths, key=lambda path: (len(path.name), path.name), reverse=True):
             with suppress(TerminalError, FileNotFoundError):
-                yield Listing.read(path)
+                yield ReleaseEntry.read(path)
 
     def preview_file(self, fingerprint: Digest, digest: Digest) -> Path:
         return self.workspace / "previews" / fingerprint / f"{digest}.json"

@@ -14,7 +14,7 @@ from prebake.features.inputs import FromFeature, FromMedia
 from prebake.features.loaded import LoadedFeature
 from prebake.features.models import model_path
 from prebake.features.tuning import TUNING
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.media.payload import Payload
 from prebake.plan.pins import pin_feature
 from prebake.recipe import Recipe
@@ -112,7 +112,7 @@ def _encode(recipe: Recipe, encoder: LoadedFeature, given: Any) -> Row | Reject:
         return too_long
 
 
-def read_media(title: str, media: Media, draw: Draw) -> Iterator[tuple[Drawn, Payload]]:
+def read_media(title: str, media: Medium, draw: Draw) -> Iterator[tuple[Drawn, Payload]]:
     reader = PayloadReader(media)
     samples = [sample for sample in draw.samples if sample.id not in draw.left_out]
     with progress(title, len(samples), "rows") as advance:

@@ -8,7 +8,7 @@ from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.features.invariants import codebook_size
 from prebake.media.audio import Audio, decode_audio
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.recipe import load_recipe
 from prebake.store.cache import Row
 from prebake.store.release import FeatureRecord, Release, read_release
@@ -112,7 +112,7 @@ def _is_codec(feature: FeatureRecord) -> bool:
     return feature.kind == "codec_tokens"
 
 
-def _with_audio(media: Media, planned: PlannedFeature, drawn: Draw) -> Iterator[tuple[Row, Audio]]:
+def _with_audio(media: Medium, planned: PlannedFeature, drawn: Draw) -> Iterator[tuple[Row, Audio]]:
     for sample, payload in read_media(f"Listening to {planned.record.name}", media, drawn):
         cells = sample.row.read(["text", *planned.record.columns])
         yield {name: cell[0].as_py() for name, cell in cells.items()}, decode_audio(payload)

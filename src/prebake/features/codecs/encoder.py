@@ -44,12 +44,12 @@ class Codec(Tunable, Protocol):
 
 
 @dataclass(frozen=True)
-class Clip:
+class Waveform:
     samples: Samples  # at the model's rate
     seconds: Seconds  # at the source's
 
 
-class TokenEncoder(Encoder[Clip]):
+class TokenEncoder(Encoder[Waveform]):
     device: torch.device
 
     def __init__(self, config: CodecConfig, layers: list[str], compute: Compute, resampler: Resampler) -> None:
@@ -65,14 +65,14 @@ class TokenEncoder(Encoder[Clip]):
         self._tile_frames = round(TILE_SECONDS * config.sample_rate / config.hop)
         self.batch_seconds, self.lanes = tune(self._codec, self._probe, config.sample_rate, self.device, compute)
 
-    def prepare(self, audio: Audio) -> Clip:
+    def prepare(self, audio: Audio) -> Waveform:
         samples = resample(audio, self._config.sample_rate, self._resampler)
         if len(samples) < self._config.hop:
             frame = self._config.hop / self._config.sample_rate
             raise Reject("too_short", f"{audio.seconds:.4f} s is less than one frame of {frame:.4f} s")
-        return Clip(samples, audio.seconds)
+        return Waveform(samples, audio.seconds)
 
-    def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
+    def encode(self, batch: Sequence[Waveform]) -> list[Row | Reject]:
         clips = [clip.samples for clip in batch]
         alone = any(map(self._needs_tiles, clips))
         codes = [self._codes([clip])[0] for clip in clips] if alone else self._codes(clips)
@@ -117,7 +117,7 @@ class TokenEncoder(Encoder[Clip]):
         codes = self._codec.quantise(latents)
         return [(latents[n, :, :count], codes[n, :, :count]) for n, count in enumerate(frames)]
 
-    def _row(self, clip: Clip, codes: Codes) -> Row | Reject:
+    def _row(self, clip: Waveform, codes: Codes) -> Row | Reject:
         frames = codes.shape[1]
         expected = clip.seconds * self._config.sample_rate / self._config.hop
         if not -0.01 < frames - expected < 1.01:

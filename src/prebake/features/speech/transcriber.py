@@ -35,7 +35,7 @@ UNSPACED = {"bo", "ja", "km", "lo", "my", "th", "yue", "zh"}
 
 
 @dataclass(frozen=True)
-class Windows:
+class SoundingWindows:
     sounding: list[Samples]  # those of a clip that may hold speech
     seconds: Seconds
 
@@ -43,7 +43,7 @@ class Windows:
 class _Hearing:
     """One clip on its way. Its first window with speech settles its language."""
 
-    def __init__(self, clip: Windows, language: str | None) -> None:
+    def __init__(self, clip: SoundingWindows, language: str | None) -> None:
         self.language = language
         self.waiting = deque(((number,), window) for number, window in enumerate(clip.sounding))
         self.lines: dict[tuple[int, ...], Line] = {}  # by place in the clip
@@ -62,7 +62,7 @@ class _Hearing:
             self.waiting.extend(((*place, number), half) for number, half in halves if not is_steady(half))
 
 
-class Transcriber(Encoder[Windows]):
+class Transcriber(Encoder[SoundingWindows]):
     device: torch.device
     batch_seconds: Seconds
 
@@ -75,11 +75,11 @@ class Transcriber(Encoder[Windows]):
         self.batch_seconds, self.lanes = tune(whisper, self._probe, RATE, self.device, compute)
         self._at_once = max(int(self.batch_seconds // WINDOW_SECONDS), 1)  # the shortest clip fills a window too
 
-    def prepare(self, audio: Audio) -> Windows:
+    def prepare(self, audio: Audio) -> SoundingWindows:
         sounding = [window for window in windows_of(resample(audio, RATE)) if not is_steady(window)]
-        return Windows(sounding, audio.seconds)
+        return SoundingWindows(sounding, audio.seconds)
 
-    def encode(self, batch: Sequence[Windows]) -> list[Row | Reject]:
+    def encode(self, batch: Sequence[SoundingWindows]) -> list[Row | Reject]:
         hearings = [_Hearing(clip, self._language) for clip in batch]
         try:
             while any(hearing.waiting for hearing in hearings):

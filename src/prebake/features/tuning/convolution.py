@@ -6,7 +6,7 @@ from torch import nn
 from prebake.features.tuning import onednn, toom_cook
 
 
-class Convolution:
+class FastConvolution:
     """Gives [1, channels, steps] as the layer would, but as a view of memory in which channels are adjacent.
 
     Activations and sums keep that layout, and a layer norm over channels wants it, so nothing is ever transposed.

@@ -7,14 +7,14 @@ import torch
 from torch import nn
 
 from prebake.features.tuning import onednn
-from prebake.features.tuning.convolution import Convolution
+from prebake.features.tuning.convolution import FastConvolution
 from prebake.features.tuning.patches import Patches
 
 
 def speed_up_layers(patches: Patches, *models: nn.Module) -> None:
     for layer in (each for model in models for each in model.modules()):
         if isinstance(layer, nn.Conv1d):
-            patches.set(layer, forward=Convolution(layer))
+            patches.set(layer, forward=FastConvolution(layer))
         elif isinstance(layer, nn.Linear) and onednn.outruns_blas():
             patches.set(layer, forward=onednn.linear(layer))
         elif isinstance(layer, nn.ELU) and layer.alpha == 1:

@@ -17,7 +17,7 @@ from prebake.features.framed import ClipDecoder
 from prebake.features.loading import check_fit, reading_weights
 from prebake.features.vaes.config import COSMOS, IMAGE, VaeConfig
 from prebake.features.vaes.tiles import encode_in_tiles
-from prebake.media.clip import Clip
+from prebake.media.clip import FramedClip
 from prebake.media.payload import Seconds
 from prebake.store.cache import Row
 
@@ -69,13 +69,13 @@ class Vae:
         return (latents - mean) * config.scale / std
 
 
-class LatentEncoder(Encoder[Clip]):
+class LatentEncoder(Encoder[FramedClip]):
     def __init__(self, vae: Vae, decode: ClipDecoder, batch_seconds: Seconds | None) -> None:
         self._vae, self.decode, self.device = vae, decode, vae.device
         usual = GPU_BATCH_SECONDS if vae.device.type == "cuda" else 0.0
         self.batch_seconds = usual if batch_seconds is None else batch_seconds
 
-    def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
+    def encode(self, batch: Sequence[FramedClip]) -> list[Row | Reject]:
         """Only equal shapes go through the model together: padding would reach every latent."""
         by_shape = defaultdict(list)
         for position, clip in enumerate(batch):
@@ -87,7 +87,7 @@ class LatentEncoder(Encoder[Clip]):
         return [rows[position] for position in range(len(batch))]
 
 
-def _row(clip: Clip, latents: NDArray[np.float16]) -> Row | Reject:
+def _row(clip: FramedClip, latents: NDArray[np.float16]) -> Row | Reject:
     if not np.isfinite(latents).all():
         return Reject("non_finite", "the latents are not finite in float16")
     return {"latents": latents.reshape(-1), "latent_shape": latents.shape, "latent_input": clip.facts._asdict()}

@@ -13,7 +13,7 @@ from prebake.media.resize import size_of
 from prebake.media.sizes import Size
 from prebake.media.views.cameras import Floats, checked_intrinsics, checked_poses, from_opengl
 from prebake.media.views.files import camera_text, read_whole
-from prebake.media.views.shots import Shot, Shots
+from prebake.media.views.shots import Photo, Shots
 
 DISTORTION = ("k1", "k2", "k3", "k4", "p1", "p2")
 _PINHOLES = {"PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL", "OPENCV", "FULL_OPENCV", "PERSPECTIVE"}
@@ -101,7 +101,7 @@ def read_capture(payload: Payload, wanted: int) -> Shots:
     return Shots(from_opengl(poses), shots)
 
 
-def _shot(number: int, frame: Frame, image: Payload) -> Shot:
+def _shot(number: int, frame: Frame, image: Payload) -> Photo:
     data = read_whole(image, f"frame {number}'s image", MAX_IMAGE_BYTES)
     try:
         pixels = decode_image(data, upright=False)  # COLMAP calibrates the pixels as they are stored
@@ -113,4 +113,4 @@ def _shot(number: int, frame: Frame, image: Payload) -> Shot:
             "size_mismatch",
             f"frame {number}'s image is {size.width}×{size.height}, and its camera is for {frame.w:g}×{frame.h:g}",
         )
-    return Shot(pixels, frame.intrinsics(size))
+    return Photo(pixels, frame.intrinsics(size))

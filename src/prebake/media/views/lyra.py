@@ -9,7 +9,7 @@ from prebake.media.payload import Payload
 from prebake.media.views.cameras import Floats, checked_intrinsics, checked_poses, inverted
 from prebake.media.views.files import ZIP_DAMAGE, open_zip, read_whole
 from prebake.media.views.footage import frames_in_turn
-from prebake.media.views.shots import Shot, Shots
+from prebake.media.views.shots import Photo, Shots
 
 _NPZ_DAMAGE = (*ZIP_DAMAGE, OSError, MemoryError, SyntaxError, TokenError, TypeError)  # a header can claim any shape
 
@@ -20,7 +20,7 @@ def read_lyra(payload: Payload, wanted: int, world_to_camera: bool) -> Shots:
     if len(poses) != len(intrinsics):
         raise Reject("count_mismatch", f"there are {len(poses):,} poses and {len(intrinsics):,} sets of intrinsics")
     frames = frames_in_turn(payload, len(poses), min(wanted, len(poses)))
-    shots = (Shot(pixels, intrinsics[number]) for number, pixels in enumerate(frames))
+    shots = (Photo(pixels, intrinsics[number]) for number, pixels in enumerate(frames))
     return Shots(inverted(poses) if world_to_camera else poses, shots)
 
 

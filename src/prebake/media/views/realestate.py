@@ -10,7 +10,7 @@ from prebake.media.resize import size_of
 from prebake.media.views.cameras import Floats, checked_intrinsics, checked_poses, inverted
 from prebake.media.views.files import camera_text, read_whole
 from prebake.media.views.footage import frames_at
-from prebake.media.views.shots import Shot, Shots
+from prebake.media.views.shots import Photo, Shots
 
 _FIELDS = 19  # microseconds; fx, fy, cx and cy as shares of the picture's sides; two zeros; world to camera [3, 4]
 _START = re.compile(r"\s*(?:(https?://\S+)\s+)?\d+(?:[ \t]+\S*\d){6}")
@@ -40,5 +40,5 @@ def read_realestate(payload: Payload, wanted: int) -> Shots:
     if not (np.isfinite(times).all() and (np.diff(times) > 0).all()):
         raise Reject("bad_camera", "the camera file's times do not rise from line to line")
     frames = frames_at(payload.companions["video"], times.tolist(), min(wanted, len(poses)))
-    shots = (Shot(pixels, shares[number] * np.tile(size_of(pixels), 2)) for number, pixels in enumerate(frames))
+    shots = (Photo(pixels, shares[number] * np.tile(size_of(pixels), 2)) for number, pixels in enumerate(frames))
     return Shots(inverted(poses), shots)

@@ -8,14 +8,14 @@ from prebake.media.resize import Pixels
 from prebake.media.views.cameras import Floats
 
 
-class Shot(NamedTuple):
+class Photo(NamedTuple):
     pixels: Pixels
     intrinsics: Floats  # [4], in those pixels
 
 
 class Shots(NamedTuple):
     poses: Floats  # [F, 4, 4]
-    shots: Iterator[Shot]  # as many of the first as were asked for; running it out checks the rest
+    shots: Iterator[Photo]  # as many of the first as were asked for; running it out checks the rest
 
 
 def check_count(frames: int, others: int, what: str) -> None:

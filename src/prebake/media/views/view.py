@@ -39,7 +39,7 @@ class Viewing:
     saved_latents: bool = True
 
 
-class Latents(NamedTuple):
+class SavedLatents(NamedTuple):
     values: bytes = b""  # float16
     shape: tuple[int, ...] = ()
 
@@ -52,7 +52,7 @@ class View:
     poses: bytes  # float64 [F, 16]
     intrinsics: bytes  # float32 [F, 4]
     depths: list[bytes]  # the zlib of float32 [H, W]
-    latents: Latents
+    latents: SavedLatents
     original: Size  # of the first frame
     original_frames: int
 
@@ -73,7 +73,7 @@ def make_view(payload: Payload, viewing: Viewing) -> View:
                 yield window, shot.pixels
 
     frames = _in_threads(_pack_colour, framed())
-    depths, latents = [], Latents()
+    depths, latents = [], SavedLatents()
     if archive := payload.companions.get("depth"):
         maps = read_depths(archive, len(poses), sizes)
         depths = _in_threads(_pack_depth, ((Window.of(Size(*each.shape[::-1]), viewing.size), each) for each in maps))
@@ -110,7 +110,7 @@ def _in_threads(pack: Callable[[Window, Any], bytes], pictures: Iterable[tuple[W
     return packed + [each.result() for each in waiting]
 
 
-def _saved_latents(payload: Payload, frames: int, size: Size) -> Latents:
+def _saved_latents(payload: Payload, frames: int, size: Size) -> SavedLatents:
     tensor = load_tensor(read_whole(payload, "the latent file", MAX_TENSOR_BYTES))
     latents = tensor[0] if tensor.ndim == 5 and len(tensor) == 1 else tensor
     expected = ((frames - 1) / SAVED_STEP + 1, size.height / SAVED_STEP, size.width / SAVED_STEP)
@@ -124,4 +124,4 @@ def _saved_latents(payload: Payload, frames: int, size: Size) -> Latents:
         halves = latents.astype(np.float16)
     if not np.isfinite(halves).all():
         raise Reject("non_finite", "the latents are not finite in float16")
-    return Latents(halves.tobytes(), halves.shape)
+    return SavedLatents(halves.tobytes(), halves.shape)

@@ -17,7 +17,7 @@ from prebake.read.multiview.options import MultiviewOptions
 from prebake.read.multiview.sampling import Unfit, plan_item
 from prebake.read.multiview.scenes import Scene, Usable, fit, gather, hold_out
 from prebake.read.multiview.views import Views, choose_feature
-from prebake.read.pinned import Location, Pinned, pin
+from prebake.read.pinned import Pinned, ReleaseAddress, pin
 
 SCENES_NAMED = 5
 
@@ -31,7 +31,7 @@ class MultiviewDataset(Dataset[Item]):
 
     def __init__(
         self,
-        location: Location,
+        location: ReleaseAddress,
         options: MultiviewOptions | None = None,
         *,
         training: bool = True,

@@ -10,10 +10,10 @@ from torch import Tensor
 from prebake.read.multiview.geometry import place_cameras, plucker_rays
 from prebake.read.multiview.latents import Statistics
 from prebake.read.multiview.options import MultiviewOptions
-from prebake.read.multiview.sampling import Plan, Shot
+from prebake.read.multiview.sampling import CameraFrames, ViewChoice
 from prebake.read.multiview.scenes import Scene
 from prebake.read.multiview.times import embed_times
-from prebake.read.multiview.views import View, Views
+from prebake.read.multiview.views import StoredView, Views
 
 Item = dict[str, Any]
 
@@ -25,7 +25,7 @@ class ItemBuilder:
     statistics: Statistics | None
     training: bool
 
-    def build(self, scene: Scene, plan: Plan) -> Item:
+    def build(self, scene: Scene, plan: ViewChoice) -> Item:
         options = self.options
         item: Item = self._images(scene, plan) | self._cameras(scene, plan) | embed_times(plan, options, self.training)
         if options.use_depth:
@@ -44,7 +44,7 @@ class ItemBuilder:
             "num_input_multi_views": len(plan.inputs),
         }
 
-    def _images(self, scene: Scene, plan: Plan) -> Item:
+    def _images(self, scene: Scene, plan: ViewChoice) -> Item:
         inputs = [] if self.options.load_latents else plan.inputs
         pictures = self._pictures(scene, "frames", inputs + plan.targets)
         count = sum(len(shot.frames) for shot in inputs)
@@ -53,7 +53,7 @@ class ItemBuilder:
             images["images_input_vae"] = _as_floats(pictures[:count]).div_(127.5).sub_(1)
         return images
 
-    def _pictures(self, scene: Scene, name: str, shots: list[Shot]) -> list[Tensor]:
+    def _pictures(self, scene: Scene, name: str, shots: list[CameraFrames]) -> list[Tensor]:
         """Each row is read once, and each of its frames decoded once at most."""
         wanted = defaultdict[int, set[int]](set)
         for camera, frames in shots:
@@ -61,11 +61,11 @@ class ItemBuilder:
         decoded = {camera: self.views.pictures(scene.views[camera], name, frames) for camera, frames in wanted.items()}
         return [decoded[camera][frame] for camera, frames in shots for frame in frames]
 
-    def _cameras(self, scene: Scene, plan: Plan) -> Item:
+    def _cameras(self, scene: Scene, plan: ViewChoice) -> Item:
         used = {shot.camera for shot in plan.inputs + plan.targets}
         rows = {camera: self.views.whole(scene.views[camera], "c2w", "intrinsics") for camera in used}
 
-        def along(shots: list[Shot], name: str) -> Tensor:
+        def along(shots: list[CameraFrames], name: str) -> Tensor:
             return torch.cat([rows[camera][name][frames] for camera, frames in shots])
 
         inputs, targets = (along(shots, "c2w").view(-1, 4, 4) for shots in (plan.inputs, plan.targets))
@@ -79,7 +79,7 @@ class ItemBuilder:
             "c2ws_input": c2ws,
         }
 
-    def _latents(self, view: View) -> Tensor:
+    def _latents(self, view: StoredView) -> Tensor:
         """[T, C, H, W]"""
         latents = self.views.whole(view, "latents")["latents"]
         if view.latents_normalised and self.statistics:

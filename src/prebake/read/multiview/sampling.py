@@ -15,15 +15,15 @@ class Unfit(Exception):
     """A scene cannot give what the options ask for. The message follows the scene's name."""
 
 
-class Shot(NamedTuple):
+class CameraFrames(NamedTuple):
     camera: int
     frames: list[int]
 
 
 @dataclass(frozen=True)
-class Plan:
-    inputs: list[Shot]
-    targets: list[Shot]
+class ViewChoice:
+    inputs: list[CameraFrames]
+    targets: list[CameraFrames]
     target_times: list[int]  # the label of each target shot's frames
 
 
@@ -72,7 +72,7 @@ def check_length(frames: int, options: MultiviewOptions, training: bool) -> None
         raise Unfit(f"has frames 0 to {frames - 1}, and target_index_manual is {manual}. Lower it")
 
 
-def plan_item(frames: int, rig: Rig, options: MultiviewOptions, training: bool, random: Generator) -> Plan:
+def plan_item(frames: int, rig: Rig, options: MultiviewOptions, training: bool, random: Generator) -> ViewChoice:
     """For a scene that has passed `check_length`."""
     cameras = target_cameras = _input_cameras(rig, options, training, random)
     if options.is_static and training:
@@ -81,13 +81,13 @@ def plan_item(frames: int, rig: Rig, options: MultiviewOptions, training: bool, 
         shots, times = _static_evaluation(frames, cameras, options)
     else:
         played, times = _dynamic_frames(frames, options, training, random)
-        shots = [Shot(camera, played) for camera in cameras]
+        shots = [CameraFrames(camera, played) for camera in cameras]
         target_cameras = _dynamic_target_cameras(cameras, rig, options, training, random)
     shown = times
     if not training and options.target_index_manual is not None:
         times = [options.target_index_manual] * len(times)
         shown = shown if options.set_manual_time_idx else times
-    return Plan(shots, [Shot(camera, shown) for camera in target_cameras], times)
+    return ViewChoice(shots, [CameraFrames(camera, shown) for camera in target_cameras], times)
 
 
 def _is_fixed(options: MultiviewOptions, training: bool) -> bool:
@@ -124,21 +124,23 @@ def _window(frames: int, options: MultiviewOptions, training: bool, random: Gene
 
 def _static_training(
     frames: int, cameras: list[int], options: MultiviewOptions, random: Generator
-) -> tuple[list[Shot], list[int]]:
+) -> tuple[list[CameraFrames], list[int]]:
     inputs = options.num_input_views
     if frames > inputs:
         window = _window(frames, options, True, random)
-        shots, pool = [Shot(camera, draws.spread(window, inputs, random)) for camera in cameras], list(window)
+        shots, pool = [CameraFrames(camera, draws.spread(window, inputs, random)) for camera in cameras], list(window)
     else:
         starts = draws.mirror_starts(frames, inputs) if frames < inputs else 1
-        shots = [Shot(camera, draws.mirror(frames, inputs, int(random.integers(starts)))) for camera in cameras]
+        shots = [CameraFrames(camera, draws.mirror(frames, inputs, int(random.integers(starts)))) for camera in cameras]
         pool = shots[0].frames
     return shots, draws.weighted_sample(count_targets(options), pool, options.static_frame_sampling, random)
 
 
-def _static_evaluation(frames: int, cameras: list[int], options: MultiviewOptions) -> tuple[list[Shot], list[int]]:
+def _static_evaluation(
+    frames: int, cameras: list[int], options: MultiviewOptions
+) -> tuple[list[CameraFrames], list[int]]:
     played = draws.mirror(frames, options.num_input_views)
-    return [Shot(camera, played) for camera in cameras], played[:: options.target_index_subsample]
+    return [CameraFrames(camera, played) for camera in cameras], played[:: options.target_index_subsample]
 
 
 def _dynamic_frames(

@@ -12,7 +12,7 @@ from prebake.options import suggest
 from prebake.read.multiview.latents import LYRA_FACTOR, STATISTICS_FILE, Statistics
 from prebake.read.multiview.options import MultiviewOptions
 from prebake.read.multiview.sampling import Rig, Unfit, check_length, rig_of
-from prebake.read.multiview.views import View
+from prebake.read.multiview.views import StoredView
 
 _NUMBER = re.compile(r"([0-9]{1,18})")
 
@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"([0-9]{1,18})")
 class Scene:
     source: str
     name: str
-    views: dict[int, View]  # by camera
+    views: dict[int, StoredView]  # by camera
 
     def __str__(self) -> str:
         return f"{self.source}/{self.name}"
@@ -40,7 +40,7 @@ class Usable:
     frames: int  # of its shortest view
 
 
-def gather(views: Iterable[View], source: str | None) -> list[Scene]:
+def gather(views: Iterable[StoredView], source: str | None) -> list[Scene]:
     """In order of source and name."""
     grouped = defaultdict(list)
     for view in views:
@@ -83,7 +83,7 @@ def fit(
     return Usable(scene, rig, frames)
 
 
-def _by_camera(views: list[View]) -> dict[int, View]:
+def _by_camera(views: list[StoredView]) -> dict[int, StoredView]:
     """A view's name is its camera's number, if all are numbers. If not, its place among the names is."""
     numbered = {int(view.view): view for view in views if _NUMBER.fullmatch(view.view)}
     if len(numbered) == len(views):
@@ -95,7 +95,9 @@ def _naturally(name: str) -> list[str | int]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(_NUMBER.split(name))]
 
 
-def _check_latents(view: View, frames: int, inputs: int, facts: dict[str, Any], statistics: Statistics | None) -> None:
+def _check_latents(
+    view: StoredView, frames: int, inputs: int, facts: dict[str, Any], statistics: Statistics | None
+) -> None:
     """Latents stand for a whole clip, so they go only with that clip's own cameras."""
     if not view.latent_shape:
         raise Unfit(f"has no latents in view {view.view}. Set load_latents=False")

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from prebake.read.multiview.options import MultiviewOptions
-from prebake.read.multiview.sampling import Plan
+from prebake.read.multiview.sampling import ViewChoice
 
 LONGEST_PERIOD = 10_000
 
 
-def embed_times(plan: Plan, options: MultiviewOptions, training: bool) -> dict[str, Tensor]:
+def embed_times(plan: ViewChoice, options: MultiviewOptions, training: bool) -> dict[str, Tensor]:
     if not options.time_embedding:
         return {}
     if training:

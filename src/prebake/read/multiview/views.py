@@ -20,7 +20,7 @@ _LISTED = ("scene", "view", "scene_views", "num_frames", "height", "width", "lat
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class StoredView:
     position: int  # of its row
     source: str
     scene: str
@@ -52,7 +52,7 @@ class Views:
         layout = layout_of(pinned.release, self._parts.schema())
         self._layout = layout | {column.removeprefix(feature.prefix): layout[column] for column in feature.columns}
 
-    def catalogue(self) -> Iterator[View]:
+    def catalogue(self) -> Iterator[StoredView]:
         """Reads no frame, and no depth but that of small rows."""
         depths = self._layout["depths"]
         assert isinstance(depths, Depths)
@@ -62,13 +62,13 @@ class Views:
             for position, row in enumerate(self._parts.read(range(start, stop), ["id", *columns]).to_pylist(), start):
                 values = {name: row[column] for name, column in zip(_LISTED, columns, strict=True)}
                 source = next(name for name in self._sources if row["id"].startswith(f"{name}/"))
-                yield View(position, source, **values, has_depth=with_depth[position])
+                yield StoredView(position, source, **values, has_depth=with_depth[position])
 
-    def whole(self, view: View, *names: str) -> dict[str, Tensor]:
+    def whole(self, view: StoredView, *names: str) -> dict[str, Tensor]:
         """The row's cameras or latents."""
         return Rows(self._parts, {name: self._layout[name] for name in names}).at(view.position)
 
-    def pictures(self, view: View, name: str, frames: Collection[int]) -> dict[int, Tensor]:
+    def pictures(self, view: StoredView, name: str, frames: Collection[int]) -> dict[int, Tensor]:
         """Some of the row's `frames`, as uint8 [3, H, W], or of its `depths`, as float32 [H, W]."""
         entry = self._layout[name]
         assert isinstance(entry, Images | Depths)

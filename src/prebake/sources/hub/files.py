@@ -13,7 +13,7 @@ from threading import Event
 from prebake.console import count, progress
 from prebake.errors import Reject
 from prebake.hub import call_hub
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.sources.hub.memory import recall_facts, remember_facts
 from prebake.sources.hub.remote import ADVICE, RemoteFile, Snapshot, is_there, resume
 from prebake.sources.hub.stock import HubStock
@@ -32,7 +32,7 @@ _LATER = Reject("later_wave", "the disk budget leaves the file for a later wave"
 class HubTree(Tree):
     snapshot: Snapshot
     workspace: Workspace
-    media: Media
+    media: Medium
     stock: HubStock | None = None  # with none, all that a scan lists is fetched
     visible: Sequence[str] = ()
     splits: dict[str, str | None] = field(default_factory=dict)

@@ -8,19 +8,19 @@ from prebake.store import atomic
 from prebake.store.digests import Digest
 from prebake.store.formats import read_table, unless_lost, write_table
 
-Facts = dict[str, tuple[Digest, float]]
+FileFacts = dict[str, tuple[Digest, float]]
 
 _SCHEMA = pa.schema({"hash": pa.string(), "digest": pa.string(), "seconds": pa.float64()})
 
 
-def recall_facts(memory: Path) -> Facts:
+def recall_facts(memory: Path) -> FileFacts:
     with unless_lost():
         hashes, digests, seconds = read_table(memory).to_pydict().values()
         return dict(zip(hashes, zip(digests, seconds, strict=True), strict=True))
     return {}
 
 
-def remember_facts(memory: Path, facts: Facts) -> None:
+def remember_facts(memory: Path, facts: FileFacts) -> None:
     with atomic.locked(memory.with_name(".hub.lock")):  # another recipe may be reading another split
         facts = recall_facts(memory) | facts
         digests, seconds = ([each[column] for each in facts.values()] for column in (0, 1))

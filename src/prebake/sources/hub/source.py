@@ -9,7 +9,7 @@ from typing import Self
 from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.hub import DatasetId
-from prebake.media.kinds import Media, is_media, suffix_of
+from prebake.media.kinds import Medium, is_media, suffix_of
 from prebake.sources.base import Listing, Source
 from prebake.sources.hub.configs import FilesBySplit, choose_config, files_by_split, read_configs
 from prebake.sources.hub.files import HubTree
@@ -19,7 +19,7 @@ from prebake.sources.hub.stock import HubStock
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
 from prebake.sources.layouts.loose import warn_of_unread_text
 from prebake.sources.layouts.scenes import scene_layout
-from prebake.sources.rows import Layout, Row
+from prebake.sources.rows import Layout, ListedRow
 from prebake.sources.selection import NothingSelected, select
 from prebake.sources.splits import is_same_split, no_such_split, split_by_table
 from prebake.sources.tables.records import TABLE_SUFFIXES
@@ -44,7 +44,7 @@ class HubSource(Source):
         source._stock = stock
         return source
 
-    def scan(self, workspace: Workspace, limit: int | None, media: Media) -> Listing:
+    def scan(self, workspace: Workspace, limit: int | None, media: Medium) -> Listing:
         repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media, self._stock)
         tree, layout = self._scenes(repo) if media.in_scenes else self._as_datasets_would(repo, limit)
         try:
@@ -146,7 +146,7 @@ def _with_their_tables(clips: list[str], names: list[str], owners: dict[str, str
     return clips + [name for name in others if name in owners or posixpath.dirname(name) in folders]
 
 
-def _in_these_splits(layout: Layout, tree: HubTree) -> Iterator[Row]:
+def _in_these_splits(layout: Layout, tree: HubTree) -> Iterator[ListedRow]:
     """One table may list the clips of several splits and configs."""
     for row in layout.rows:
         if split := tree.split_of(row.name):

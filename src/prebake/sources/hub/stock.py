@@ -29,7 +29,7 @@ class Fetcher(Protocol):
     def fetch(self, names: Sequence[str]) -> list[Path]: ...
 
 
-class Origin(NamedTuple):
+class StockedFile(NamedTuple):
     tree: Fetcher
     name: str
     size: int
@@ -45,7 +45,7 @@ class HubStock:
     workspace: Workspace
     claim: Claim
     budget: int | None = None  # bytes
-    media: dict[str, Origin] = field(default_factory=dict)
+    media: dict[str, StockedFile] = field(default_factory=dict)
     unread: set[str] = field(default_factory=set)  # left for a later wave
     on_disk: set[str] = field(default_factory=set)  # kept up only under a budget
     of_others: set[str] = field(default_factory=set)  # on disk for another run's sake, so not on this budget
@@ -60,7 +60,7 @@ class HubStock:
     def admit(self, tree: Fetcher, names: Sequence[str], known: Collection[str]) -> list[str]:
         """Of some media files, those to fetch and read now: the ones not yet `known`, as far as the budget goes."""
         paths = {name: str(tree.copy_of(name)) for name in names}
-        self.media |= {path: Origin(tree, name, tree.snapshot.files[name].size) for name, path in paths.items()}
+        self.media |= {path: StockedFile(tree, name, tree.snapshot.files[name].size) for name, path in paths.items()}
         unknown = [name for name in names if name not in known]
         if self.budget is None:
             return unknown

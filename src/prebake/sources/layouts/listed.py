@@ -7,11 +7,11 @@ from typing import Any
 
 from prebake.console import log
 from prebake.errors import Reject, TerminalError
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.media.payload import Span
-from prebake.sources.columns import Columns, Roles, ambiguous, choose_media, find_column, plain_name
+from prebake.sources.columns import ChosenColumns, Columns, ambiguous, choose_media, find_column, plain_name
 from prebake.sources.layouts.finder import Finder
-from prebake.sources.rows import Layout, Row, Untyped, drained
+from prebake.sources.rows import Layout, ListedRow, Untyped, drained
 from prebake.sources.splits import USUAL_SPLITS
 from prebake.sources.tables.records import Table, read_metadata
 from prebake.sources.tree import Tree
@@ -26,7 +26,7 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns) -> Layout:
     finder = Finder(tree)
     tree.fetch(tables)
     kinds: dict[str, None] = {}
-    rows: list[Row] = []
+    rows: list[ListedRow] = []
     for name in tables:
         table = read_metadata(tree, name, finder.names_file, columns)
         if table.records:
@@ -69,9 +69,9 @@ def file_name_in(value: Any) -> str:
     return str(value) if isinstance(value, str | int) and str(value).strip() else ""
 
 
-def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, columns: Columns) -> list[Row]:
+def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, columns: Columns) -> list[ListedRow]:
     names = table.columns
-    roles = Roles.among(names, columns, tree.describe(name))
+    roles = ChosenColumns.among(names, columns, tree.describe(name))
     spans = plain_name(media) == "audio_filepath" if tree.media.is_sound else bool(find_column("offset", names))
     offset, duration = (find_column(each, names) or each for each in ("offset", "duration"))
     cells = [file_name_in(values.get(media)) for _, values in table.records]
@@ -88,7 +88,7 @@ def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, colum
         if not cell:
             file, reject = digest_of_values(metadata)[:16], Reject("missing_file", "the row names no file")
         folder_split = None if metadata.get(split_column) else USUAL_SPLITS.get(tree.split_of(file) or "")
-        row = Row(place, file, metadata, reject, key, table_split or folder_split)
+        row = ListedRow(place, file, metadata, reject, key, table_split or folder_split)
         if spans:
             _add_span(row, values.get(offset), values.get(duration))
             for column in metadata.keys() & {offset, duration}:  # as numbers, however they were written
@@ -97,7 +97,7 @@ def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, colum
     return rows
 
 
-def _check_text(table: Table, roles: Roles, media: str, columns: Columns, where: str) -> None:
+def _check_text(table: Table, roles: ChosenColumns, media: str, columns: Columns, where: str) -> None:
     def cells(column: str) -> list[str]:
         return [cell.strip() for _, values in table.records if isinstance(cell := values.get(column), str)]
 
@@ -116,7 +116,7 @@ def _check_text(table: Table, roles: Roles, media: str, columns: Columns, where:
             raise ambiguous("text", ["normalized_text", "text"], f"{where}, read as file_name|text|normalized_text")
 
 
-def _refuse_segments(table: Table, files: list[str], where: str, media: Media) -> None:
+def _refuse_segments(table: Table, files: list[str], where: str, media: Medium) -> None:
     """Each row would get the whole file with the transcript of a part."""
     for column in (column for column in table.columns if plain_name(column) in _STARTS):
         starts: dict[str, str] = {}
@@ -132,7 +132,7 @@ def _tidy(value: Any) -> Any:
     return Untyped(value.strip()) or None if isinstance(value, Untyped) else value
 
 
-def _add_span(row: Row, offset: Any, duration: Any) -> None:
+def _add_span(row: ListedRow, offset: Any, duration: Any) -> None:
     """As NeMo has it, a duration of 0 runs to the end."""
     start, length = _seconds(offset), _seconds(duration)
     if offset is None:

@@ -9,8 +9,8 @@ from typing import Any
 from prebake.console import log
 from prebake.errors import Reject
 from prebake.media.kinds import is_media, suffix_of, without_media_suffix
-from prebake.sources.columns import Columns, Roles
-from prebake.sources.rows import Layout, Row, Untyped
+from prebake.sources.columns import ChosenColumns, Columns
+from prebake.sources.rows import Layout, ListedRow, Untyped
 from prebake.sources.tables.records import parse_json
 from prebake.sources.tree import Tree
 from prebake.text import decode_text, printable
@@ -27,7 +27,7 @@ def librispeech(tree: Tree, columns: Columns) -> Layout | None:
     chapters = [name for name in tree.names if name.lower().endswith(".trans.txt")]
     if not chapters:
         return None
-    roles = Roles.among(["id", "text", "speaker", "chapter"], columns, tree.describe())
+    roles = ChosenColumns.among(["id", "text", "speaker", "chapter"], columns, tree.describe())
     media = {without_media_suffix(name): name for name in tree.media_names}
     rows = []
     tree.fetch(chapters)
@@ -46,7 +46,9 @@ def librispeech(tree: Tree, columns: Columns) -> Layout | None:
             place, stem = f"{where}, line {number}", posixpath.join(folder, utterance)
             key, metadata = roles.apply(values | ({"id": utterance} if roles.id == "id" else {}), place)
             rows.append(
-                Row(place, media.get(stem, f"{stem}.flac"), metadata, None if stem in media else _MISSING, key, split)
+                ListedRow(
+                    place, media.get(stem, f"{stem}.flac"), metadata, None if stem in media else _MISSING, key, split
+                )
             )
     unlisted = set(tree.media_names).difference(row.name for row in rows)
     return Layout("LibriSpeech", rows, Counter(no_row=len(unlisted), other_media=len(tree.other_media)))
@@ -76,17 +78,17 @@ def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
     ]
     taken = list(pairs) if speech else tree.media_names
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[ListedRow]:
         tree.fetch([sidecar for each in pairs.values() for sidecar in each] if whole else [])
         for name in taken:
             where = tree.describe(pairs.get(name, [name])[0])
             values = {key: value for each in pairs.get(name, []) for key, value in _read_sidecar(tree, each).items()}
-            key, metadata = Roles.among(values, columns, where).apply(values, where) if values else (None, {})
-            yield Row(where, name, metadata, key=key, split=tree.split_of(name))
+            key, metadata = ChosenColumns.among(values, columns, where).apply(values, where) if values else (None, {})
+            yield ListedRow(where, name, metadata, key=key, split=tree.split_of(name))
         for name in orphans:
             absent = posixpath.splitext(name)[0]
             absent += "" if is_media(absent) else posixpath.splitext(next(iter(pairs)))[1]
-            yield Row(tree.describe(name), absent, content=_MISSING, split=tree.split_of(name))
+            yield ListedRow(tree.describe(name), absent, content=_MISSING, split=tree.split_of(name))
 
     skipped = Counter(no_row=len(tree.media_names) - len(taken), other_media=len(tree.other_media))
     return Layout(f"a {'transcript' if speech else 'caption'} beside each file", rows(), skipped)
@@ -112,6 +114,6 @@ def _read_sidecar(tree: Tree, name: str) -> dict[str, Any]:
 
 
 def bare_files(tree: Tree, names: list[str], columns: Columns, others: int = 0) -> Layout:
-    Roles.among([], columns, f"{tree.describe()}, with no table,")
-    rows = (Row(tree.describe(name), name, split=tree.split_of(name)) for name in names)
+    ChosenColumns.among([], columns, f"{tree.describe()}, with no table,")
+    rows = (ListedRow(tree.describe(name), name, split=tree.split_of(name)) for name in names)
     return Layout(f"{tree.media.file_word} files", rows, Counter(other_media=others))

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 
 from prebake.console import count, progress
 from prebake.errors import Reject
-from prebake.media.kinds import Media
-from prebake.sources.columns import Columns, Roles
+from prebake.media.kinds import Medium
+from prebake.sources.columns import ChosenColumns, Columns
 from prebake.sources.location import Location
-from prebake.sources.rows import Content, Layout, Row
+from prebake.sources.rows import Content, Layout, ListedRow
 from prebake.sources.tree import Tree
 from prebake.store.digests import Digest, digest_of_values
 from prebake.store.formats import open_table, unless_lost, write_table
@@ -25,7 +25,7 @@ _STAMP = b"prebake.stamp"
 _NO_SAMPLES = pa.schema({"sample": pa.string()})
 
 
-class Entry(NamedTuple):
+class PackedFile(NamedTuple):
     name: str
     location: Location
     digest: Digest | None  # None if the sample has no media
@@ -36,8 +36,8 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Format:
     name: str
-    list: Callable[[Path, str, Columns, Media], Iterator[pa.Table]]  # reads and hashes, a few samples at a time
-    entry: Callable[[Path, dict[str, Any]], Entry]  # from one row of that listing
+    list: Callable[[Path, str, Columns, Medium], Iterator[pa.Table]]  # reads and hashes, a few samples at a time
+    entry: Callable[[Path, dict[str, Any]], PackedFile]  # from one row of that listing
 
 
 class Copy(NamedTuple):
@@ -63,15 +63,17 @@ def packed_layout(
     skipped: Counter[str] = Counter()
     listed = listed or {}
 
-    def entries_of(name: str) -> Iterator[list[Entry]]:
+    def entries_of(name: str) -> Iterator[list[PackedFile]]:
         return _entries(tree, name, form, columns, listed.get(name))
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[ListedRow]:
         occurrences: Counter[str] = Counter()
         tree.fetch([name for name in files if name not in listed] if whole else [])
         for name, entries in _in_parallel(files, entries_of, form) if whole else _in_turn(files, entries_of):
             where, split = tree.describe(name), tree.split_of_table(name)
-            roles = Roles.among(list({column: None for _, entry in entries for column in entry.values}), columns, where)
+            roles = ChosenColumns.among(
+                list({column: None for _, entry in entries for column in entry.values}), columns, where
+            )
             for number, entry in entries:
                 if tree.media.cannot_read(entry.name) if entry.digest else tree.media.is_other(entry.name):
                     skipped["other_media"] += 1
@@ -82,14 +84,14 @@ def packed_layout(
                 content: Content | Reject = Content(entry.location, digest, entry.seconds)
                 if entry.digest is None:
                     content = Reject("missing_file", "the sample holds no media")
-                yield Row(place, entry.name, metadata, content, key or f"{digest}-{occurrences[digest]}", split)
+                yield ListedRow(place, entry.name, metadata, content, key or f"{digest}-{occurrences[digest]}", split)
                 occurrences[digest] += 1
 
     return Layout(form.name, rows(), skipped)
 
 
-Batches = Iterator[tuple[str, list[tuple[int, Entry]]]]
-EntriesOf = Callable[[str], Iterator[list[Entry]]]
+Batches = Iterator[tuple[str, list[tuple[int, PackedFile]]]]
+EntriesOf = Callable[[str], Iterator[list[PackedFile]]]
 
 
 def _in_turn(files: list[str], entries_of: EntriesOf) -> Batches:
@@ -101,7 +103,7 @@ def _in_turn(files: list[str], entries_of: EntriesOf) -> Batches:
 
 
 def _in_parallel(files: list[str], entries_of: EntriesOf, form: Format) -> Batches:
-    def read(name: str) -> list[Entry]:
+    def read(name: str) -> list[PackedFile]:
         return [entry for entries in entries_of(name) for entry in entries]
 
     pool = ThreadPoolExecutor(READERS)
@@ -115,7 +117,7 @@ def _in_parallel(files: list[str], entries_of: EntriesOf, form: Format) -> Batch
         pool.shutdown(cancel_futures=True)
 
 
-def _entries(tree: Tree, name: str, form: Format, columns: Columns, copy: Copy | None) -> Iterator[list[Entry]]:
+def _entries(tree: Tree, name: str, form: Format, columns: Columns, copy: Copy | None) -> Iterator[list[PackedFile]]:
     copy = copy or Copy(path := tree.fetch_one(name), tree.stamp(path.stat()))
     memory = _memory(tree, copy, columns)
     known = _recall(memory, copy)

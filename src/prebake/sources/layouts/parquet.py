@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from prebake.media.kinds import AUDIO, VISUAL, Media
+from prebake.media.kinds import AUDIO, VISUAL, Medium
 from prebake.sources.columns import Columns, ambiguous, choose_media
 from prebake.sources.layouts.null_columns import holds_values
-from prebake.sources.layouts.packed import Entry, Format
+from prebake.sources.layouts.packed import Format, PackedFile
 from prebake.sources.location import Cell, Location
 from prebake.sources.tables.records import open_parquet
 from prebake.store.digests import digest_of
@@ -46,7 +46,7 @@ def _features(schema: pa.Schema) -> dict[str, dict[str, Any]]:
         return {}
 
 
-def _media_column(schema: pa.Schema, columns: Columns, where: str, kind: Media) -> str:
+def _media_column(schema: pa.Schema, columns: Columns, where: str, kind: Medium) -> str:
     binary = [field.name for field in schema if _holds_bytes(field.type)]
     types = {name: _features(schema).get(name, {}).get("_type") for name in binary}
     marked = [name for name in binary if types[name] in kind.types]
@@ -57,7 +57,7 @@ def _media_column(schema: pa.Schema, columns: Columns, where: str, kind: Media) 
     return choose_media(binary, likely.__contains__, columns, where)
 
 
-def _list(path: Path, where: str, columns: Columns, kind: Media) -> Iterator[pa.Table]:
+def _list(path: Path, where: str, columns: Columns, kind: Medium) -> Iterator[pa.Table]:
     with open_parquet(path, where) as file:
         schema = file.schema_arrow
         media = _media_column(schema, columns, where, kind)
@@ -78,15 +78,15 @@ def _list(path: Path, where: str, columns: Columns, kind: Media) -> Iterator[pa.
                 yield pa.table({**dict(zip(carried, table.columns, strict=True)), _OWN: cells})
 
 
-def _describe(value: dict[str, Any] | bytes | None, kind: Media) -> tuple[str, str | None, float]:
+def _describe(value: dict[str, Any] | bytes | None, kind: Medium) -> tuple[str, str | None, float]:
     name, data = (value.get("path"), value["bytes"]) if isinstance(value, dict) else (None, value)
     name = str(name or "").replace("\\", "/").rpartition("/")[2]  # the rest is its author's folders
     return (name, None, 0) if data is None else (name, digest_of(data), kind.measure(io.BytesIO(data)))
 
 
-def _entry(path: Path, values: dict[str, Any]) -> Entry:
+def _entry(path: Path, values: dict[str, Any]) -> PackedFile:
     cell, name, digest, seconds = json.loads(values.pop(_OWN))
-    return Entry(name, Location(str(path), cell=Cell(*cell)), digest, seconds, values)
+    return PackedFile(name, Location(str(path), cell=Cell(*cell)), digest, seconds, values)
 
 
 PARQUET = Format("Parquet", _list, _entry)

@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from prebake.errors import PassingReject, TerminalError, TransientError
 from prebake.media.extent import Extent
-from prebake.media.kinds import Media, is_media, suffix_of
+from prebake.media.kinds import Medium, is_media, suffix_of
 from prebake.sources.columns import Columns, ambiguous
-from prebake.sources.layouts.packed import Entry, Format
+from prebake.sources.layouts.packed import Format, PackedFile
 from prebake.sources.location import Location, Member
 from prebake.sources.tables.limits import Keys
 from prebake.sources.tables.records import parse_json
@@ -32,7 +32,7 @@ TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".cls", ".json")
 Members = dict[str, Member]  # by what follows the sample's key, such as `flac`
 
 
-def _list(path: Path, where: str, columns: Columns, kind: Media) -> Iterator[pa.Table]:
+def _list(path: Path, where: str, columns: Columns, kind: Medium) -> Iterator[pa.Table]:
     with path.open("rb") as file:
         samples = list(_group(_members(file, where), kind).items())
         keys = Keys(where)
@@ -79,7 +79,7 @@ def _members(file: BinaryIO, where: str) -> list[tuple[str, Member]]:
     return members
 
 
-def _group(members: list[tuple[str, Member]], kind: Media) -> dict[tuple[str, int], Members]:
+def _group(members: list[tuple[str, Member]], kind: Medium) -> dict[tuple[str, int], Members]:
     """WebDataset's key ends at the first dot, but `take.1.wav` and `take.2.wav` are not one sample."""
     media_stems = {name.rpartition(".")[0] for name, _ in members if kind.holds(name)}
     text_stems = {name.rpartition(".")[0] for name, _ in members if not is_media(name)}
@@ -95,7 +95,7 @@ def _group(members: list[tuple[str, Member]], kind: Media) -> dict[tuple[str, in
     return samples
 
 
-def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Columns, kind: Media) -> list[Any]:
+def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Columns, kind: Medium) -> list[Any]:
     values: dict[str, Any] = {"__key__": key} if columns.id == "__key__" else {}
     media = [field for field in parts if kind.holds(f"{key}.{field}")]
     if not media and (other := next(filter(is_media, (f"{key}.{field}" for field in parts)), None)):
@@ -120,7 +120,7 @@ def _read(file: BinaryIO, member: Member) -> bytes:
     return file.read(member.size)
 
 
-def _inspect(file: BinaryIO, member: Member, where: str, kind: Media) -> tuple[Digest, float]:
+def _inspect(file: BinaryIO, member: Member, where: str, kind: Medium) -> tuple[Digest, float]:
     if member.size <= MOST_HELD_BYTES:
         return digest_of(data := _read(file, member)), kind.measure(io.BytesIO(data))
     try:
@@ -130,9 +130,9 @@ def _inspect(file: BinaryIO, member: Member, where: str, kind: Media) -> tuple[D
         raise TransientError(f"{where} changed while it was read. Run again once it is written.") from None
 
 
-def _entry(path: Path, listed: dict[str, Any]) -> Entry:
+def _entry(path: Path, listed: dict[str, Any]) -> PackedFile:
     name, member, digest, seconds, values = json.loads(listed["sample"])
-    return Entry(name, Location(str(path), member=member and Member(*member)), digest, seconds, values)
+    return PackedFile(name, Location(str(path), member=member and Member(*member)), digest, seconds, values)
 
 
 WEBDATASET = Format("WebDataset", _list, _entry)

@@ -14,7 +14,7 @@ from prebake.sources.tables.limits import MAX_COLUMNS, check_columns
 DELIMITERS = "\t|;,"
 HEAD_LINES = 200  # the header, and a row that names a file, are looked for in these
 
-Line = tuple[int, list[str]]  # its number, and its cells
+NumberedLine = tuple[int, list[str]]  # its number, and its cells
 Cells = tuple[int, dict[str, Untyped]]  # a line's number, and its cells by column
 NamesFile = Callable[[str], bool]
 
@@ -75,7 +75,7 @@ def _too_wide(where: str, line: int, delimiter: str, width: int) -> TerminalErro
     )
 
 
-def _split(text: str, delimiter: str) -> Iterator[Line]:
+def _split(text: str, delimiter: str) -> Iterator[NumberedLine]:
     """Lines that are not blank. A field that is wholly valid CSV quoting is unquoted; any other quote is literal.
 
     Whatever follows the last column that a table may have is left as one cell.
@@ -158,7 +158,7 @@ def _header_names(header: list[str], where: str) -> list[str]:
     return names
 
 
-def _default_names(lines: list[Line], delimiter: str, ljspeech: bool, names_file: NamesFile) -> list[str]:
+def _default_names(lines: list[NumberedLine], delimiter: str, ljspeech: bool, names_file: NamesFile) -> list[str]:
     """Name, then text; unless the names are plainly in another column."""
     head = [cells for _, cells in lines[:HEAD_LINES]]
     widths = {len(cells) for _, cells in lines}

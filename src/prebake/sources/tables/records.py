@@ -34,12 +34,12 @@ from prebake.text import decode_text, unfenced
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".psv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"})
 _JSON = json.JSONDecoder(strict=False)
 
-Record = tuple[str, dict[str, Any]]  # its place, for messages, and its values
+TableRecord = tuple[str, dict[str, Any]]  # its place, for messages, and its values
 
 
 @dataclass(frozen=True)
 class Table:
-    records: list[Record]
+    records: list[TableRecord]
     ljspeech: bool = False
 
     @cached_property
@@ -95,7 +95,7 @@ def parse_json(text: str, where: str, first_line: int = 1) -> Any:
     return value
 
 
-def _json_records(text: str, where: str) -> Iterator[Record]:
+def _json_records(text: str, where: str) -> Iterator[TableRecord]:
     if text.lstrip().startswith("["):
         check_rows(len(items := parse_json(text, where)), where)
         values = ((f"{where}, item {n}", item) for n, item in enumerate(items, 1))

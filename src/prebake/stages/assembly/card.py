@@ -7,7 +7,7 @@ import pyarrow as pa
 import yaml
 
 from prebake.console import count
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.stages.assembly.kept_media import MEANINGS
 from prebake.store.media_columns import FILE, IMAGES
 from prebake.store.release import REJECTS_FILE, FeatureRecord, Release, load_line
@@ -20,7 +20,7 @@ _SCENE_MEANINGS = {
 }
 
 
-def render_card(release: Release, schema: pa.Schema, media: Media) -> str:
+def render_card(release: Release, schema: pa.Schema, media: Medium) -> str:
     splits = list(dict.fromkeys(part.split for part in release.parts))
     in_split = {split: [part for part in release.parts if part.split == split] for split in splits}
     # Each part by name: with a glob, `datasets` would serve stale rows from its cache.

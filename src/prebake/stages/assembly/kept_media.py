@@ -12,7 +12,7 @@ import soundfile
 from prebake.errors import Reject
 from prebake.media.audio import Audio, decode_audio
 from prebake.media.image import is_image
-from prebake.media.kinds import Media
+from prebake.media.kinds import Medium
 from prebake.media.payload import Payload
 from prebake.media.treatment import UNTREATED, Treatment
 from prebake.sources.location import Location
@@ -28,7 +28,7 @@ MAX_KEPT_BYTES = 1 << 30  # a Parquet page holds under 2 GB
 
 
 @dataclass(frozen=True)
-class Clip:
+class KeptFile:
     column: str
     data: bytes
     name: str | None  # viewers take the format from its extension
@@ -41,12 +41,12 @@ class MediaLost(Exception):
     rejects: dict[str, Reject]
 
 
-def kept_columns(media: Media) -> dict[str, str]:
+def kept_columns(media: Medium) -> dict[str, str]:
     """Each one's name, and its type in `datasets`."""
     return {kind.lower(): kind for kind in media.types}
 
 
-def read_clips(samples: Iterable[pa.Table], media: Media, treatment: Treatment = UNTREATED) -> Iterator[Clip]:
+def read_clips(samples: Iterable[pa.Table], media: Medium, treatment: Treatment = UNTREATED) -> Iterator[KeptFile]:
     """In order. After one that is lost, the rest are only checked, so that one rebuild is enough."""
     reader = PayloadReader(media)
     lost = {}
@@ -63,22 +63,22 @@ def read_clips(samples: Iterable[pa.Table], media: Media, treatment: Treatment =
         raise MediaLost(lost)
 
 
-def clip_of(sample_id: str, payload: Payload, media: Media, treatment: Treatment = UNTREATED) -> Clip:
+def clip_of(sample_id: str, payload: Payload, media: Medium, treatment: Treatment = UNTREATED) -> KeptFile:
     """A whole file keeps its bytes. Audio that is cut or treated becomes a WAV of what the features heard."""
     name = PurePosixPath(sample_id).name
     if media.is_sound and (payload.span or treatment.settings):
-        clip = Clip("audio", _as_wav(treatment.apply(decode_audio(payload))), f"{name}.wav")
+        clip = KeptFile("audio", _as_wav(treatment.apply(decode_audio(payload))), f"{name}.wav")
     else:
         _check_size(payload.extent.size if payload.extent else 0)
         with payload.open() as file:
             data = file.read()
         column = "audio" if media.is_sound else "image" if is_image(data) else "video"
-        clip = Clip(column, data, name if media.holds(name) else None)
+        clip = KeptFile(column, data, name if media.holds(name) else None)
     _check_size(len(clip.data))
     return clip
 
 
-def with_clips(table: pa.Table, clips: Sequence[Clip], media: Media) -> pa.Table:
+def with_clips(table: pa.Table, clips: Sequence[KeptFile], media: Medium) -> pa.Table:
     for position, column in enumerate(kept_columns(media), 1):
         files = [{"bytes": clip.data, "path": clip.name} if clip.column == column else None for clip in clips]
         table = table.add_column(position, column, pa.array(files, FILE))

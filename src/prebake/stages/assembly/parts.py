@@ -14,7 +14,7 @@ from prebake.errors import TerminalError
 from prebake.recipe import Recipe
 from prebake.stages.assembly.accounts import Accounts, Rows
 from prebake.stages.assembly.columns import gather
-from prebake.stages.assembly.kept_media import Clip, kept_columns, read_clips, with_clips
+from prebake.stages.assembly.kept_media import KeptFile, kept_columns, read_clips, with_clips
 from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of_file, digest_of_values
 from prebake.store.formats import cut_by_size, open_table, unless_lost, write_table
@@ -43,7 +43,7 @@ class Piece:
 
     rows: list[Rows] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
-    clips: list[Clip] = field(default_factory=list)
+    clips: list[KeptFile] = field(default_factory=list)
 
 
 def shape_key(run: Run, recipe: Recipe, accounts: Accounts) -> Digest:
@@ -80,7 +80,7 @@ def write_parts(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -> l
     return parts
 
 
-def _cut(batches: Iterator[Rows], clips: Iterator[Clip] | None) -> Iterator[Piece]:
+def _cut(batches: Iterator[Rows], clips: Iterator[KeptFile] | None) -> Iterator[Piece]:
     """Row by row, because a clip's size is known only once it is read."""
     piece, total = Piece(), 0
     for rows in batches:

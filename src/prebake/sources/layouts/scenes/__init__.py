@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from prebake.errors import TerminalError
 from prebake.media.kinds import suffix_of
-from prebake.sources.columns import Columns, Roles
+from prebake.sources.columns import ChosenColumns, Columns
 from prebake.sources.layouts.scenes.camera_files import capture_rows, captures_among, realestate_rows
 from prebake.sources.layouts.scenes.lyra import lyra_rows
-from prebake.sources.rows import Layout, Row
+from prebake.sources.rows import Layout, ListedRow
 from prebake.sources.tree import Tree
 
 __all__ = ["scene_layout"]
@@ -16,7 +16,7 @@ __all__ = ["scene_layout"]
 
 def scene_layout(tree: Tree, columns: Columns, named: str | None = None) -> Layout:
     """Of the whole tree, or of the one camera file that is `named`."""
-    Roles.among([], columns, f"{tree.describe()}, with no table,")
+    ChosenColumns.among([], columns, f"{tree.describe()}, with no table,")
     names = [named] if named else tree.names
     captures = [named] if named and suffix_of(named) == ".json" else captures_among(names)
     found = {"Lyra folders": [] if named else lyra_rows(tree), "transforms.json": capture_rows(tree, captures)}
@@ -32,7 +32,7 @@ def scene_layout(tree: Tree, columns: Columns, named: str | None = None) -> Layo
     return Layout(" and ".join(name for name, each in found.items() if each), rows, skipped, settle=_as_scenes)
 
 
-def _as_scenes(rows: Iterable[Row]) -> Iterator[Row]:
+def _as_scenes(rows: Iterable[ListedRow]) -> Iterator[ListedRow]:
     """A view that a filter left out was never meant, so only the others count."""
     scenes = defaultdict(list)
     for row in rows:
@@ -43,7 +43,7 @@ def _as_scenes(rows: Iterable[Row]) -> Iterator[Row]:
                 f"{views[0].place}: the scene {scene} would have views in the splits {' and '.join(splits)}. "
                 "Split by scene, as in `splits: {by: scene, validation: 0.02}`."
             )
-        first_of: dict[str, Row] = {}
+        first_of: dict[str, ListedRow] = {}
         for row in views:
             if (first := first_of.setdefault(view := row.metadata["view"], row)) is not row:
                 raise TerminalError(

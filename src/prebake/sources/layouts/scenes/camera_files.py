@@ -17,7 +17,7 @@ from prebake.media.views.capture import DISTORTION, parse_capture
 from prebake.media.views.files import check_bytes
 from prebake.media.views.realestate import video_named_in
 from prebake.sources.layouts.finder import Finder
-from prebake.sources.rows import Row
+from prebake.sources.rows import ListedRow
 from prebake.sources.splits import split_by_folder
 from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of
@@ -38,7 +38,7 @@ def captures_among(names: list[str]) -> list[str]:
     return list(by_folder.values())
 
 
-def capture_rows(tree: Tree, captures: list[str]) -> list[Row]:
+def capture_rows(tree: Tree, captures: list[str]) -> list[ListedRow]:
     finder, folders, rows = Finder(tree), set(map(posixpath.dirname, captures)), []
     for name, note in _notes(tree, captures, "captures", _note_capture).items():
         rows.append(row := _row(tree, name, posixpath.dirname(name) or posixpath.basename(tree.root)))
@@ -63,7 +63,7 @@ def capture_rows(tree: Tree, captures: list[str]) -> list[Row]:
     return rows
 
 
-def realestate_rows(tree: Tree, texts: list[str]) -> list[Row]:
+def realestate_rows(tree: Tree, texts: list[str]) -> list[ListedRow]:
     """A video has its camera file's name, or its id on YouTube. It is beside that file, or is the only one so named."""
     read = partial(_notes, tree, topic="RealEstate10K", note=video_named_in)
     if not any(isinstance(note, str) for note in read(texts[:_TEXTS_TRIED]).values()):
@@ -106,8 +106,8 @@ def _stem(name: str) -> str:
     return posixpath.splitext(name)[0]
 
 
-def _row(tree: Tree, name: str, scene: str) -> Row:
-    return Row(tree.describe(name), name, {"scene": printable(scene), "view": "0"}, split=split_by_folder(name))
+def _row(tree: Tree, name: str, scene: str) -> ListedRow:
+    return ListedRow(tree.describe(name), name, {"scene": printable(scene), "view": "0"}, split=split_by_folder(name))
 
 
 def _note_capture(data: bytes) -> dict[str, Any]:

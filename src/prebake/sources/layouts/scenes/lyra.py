@@ -7,7 +7,7 @@ from collections import defaultdict
 from prebake.errors import Reject, TerminalError
 from prebake.media.kinds import suffix_of
 from prebake.media.video import VIDEO_SUFFIXES
-from prebake.sources.rows import Row
+from prebake.sources.rows import ListedRow
 from prebake.sources.splits import split_by_folder
 from prebake.sources.tree import Tree
 from prebake.text import printable
@@ -18,11 +18,11 @@ _OPTIONAL = ("depth", "latent")
 # A lone camera needs no numbered folder.
 _FILE = re.compile(rf"(?P<group>(?:.+?/)??)(?P<view>[0-9]+/|)(?P<role>{'|'.join(_SUFFIXES)})/(?P<scene>[^/]+)\.\w+")
 
-Views = dict[str, dict[tuple[str, str], str]]  # by view's folder, then by role and scene
+ViewFiles = dict[str, dict[tuple[str, str], str]]  # by view's folder, then by role and scene
 
 
-def lyra_rows(tree: Tree) -> list[Row]:
-    groups: dict[str, Views] = defaultdict(lambda: defaultdict(dict))
+def lyra_rows(tree: Tree) -> list[ListedRow]:
+    groups: dict[str, ViewFiles] = defaultdict(lambda: defaultdict(dict))
     for name in tree.names:
         file, suffix = _FILE.fullmatch(name), suffix_of(name)
         if file and (suffix in VIDEO_SUFFIXES if file["role"] == "rgb" else suffix == _SUFFIXES[file["role"]]):
@@ -30,7 +30,7 @@ def lyra_rows(tree: Tree) -> list[Row]:
     return [row for group, views in groups.items() for row in _rows(tree, group, views)]
 
 
-def _rows(tree: Tree, group: str, views: Views) -> list[Row]:
+def _rows(tree: Tree, group: str, views: ViewFiles) -> list[ListedRow]:
     """Every scene is owed every view, so a view whose files are all gone is still a sample."""
     if not any(role in ("pose", "intrinsics") for files in views.values() for role, _ in files):
         return []
@@ -54,11 +54,11 @@ def _rows(tree: Tree, group: str, views: Views) -> list[Row]:
             metadata = {"scene": printable(posixpath.join(group, scene)), "view": str(_number(view))}
             reject = Reject("missing_file", f"the view lacks {' and '.join(missing)}") if missing else None
             split = split_by_folder(video)
-            rows.append(Row(tree.describe(video), video, metadata, reject, split=split, companions=names))
+            rows.append(ListedRow(tree.describe(video), video, metadata, reject, split=split, companions=names))
     return rows
 
 
-def _emptied(tree: Tree, group: str, views: Views) -> set[str]:
+def _emptied(tree: Tree, group: str, views: ViewFiles) -> set[str]:
     """A tree lists only files, so views whose folders hold none are sought beside those that are known."""
     known, waiting = set(views), list(filter(None, views))
     while waiting:

@@ -10,7 +10,7 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from prebake.report.page import CONTENT_POLICY, render
-from prebake.store.reports import Listing, Reports
+from prebake.store.reports import ReleaseEntry, Reports
 from prebake.store.workspace import workspace_for
 
 MayRead = Callable[[str], bool]
@@ -33,7 +33,7 @@ def create_app(workspace: Path, authorise: Callable[..., MayRead], home: str = "
     """`authorise` is a dependency. It refuses a stranger, and tells which datasets a user may read."""
     app, reports = FastAPI(openapi_url=None, dependencies=[Depends(authorise)]), Reports(workspace)
 
-    def listings_of(dataset: str, may_read: Annotated[MayRead, Depends(authorise)]) -> list[Listing]:
+    def listings_of(dataset: str, may_read: Annotated[MayRead, Depends(authorise)]) -> list[ReleaseEntry]:
         if not may_read(dataset):
             raise HTTPException(HTTPStatus.FORBIDDEN, f"This needs permission to read the DAG prebake_{dataset}.")
         return list(reports.listings(dataset)) if dataset in reports.recipes() else []
@@ -44,16 +44,16 @@ def create_app(workspace: Path, authorise: Callable[..., MayRead], home: str = "
         return _page(render("list.html", dataset=None, lines=lines))
 
     @app.get("/{dataset}/")
-    def releases(dataset: str, listings: Annotated[list[Listing], Depends(listings_of)]) -> Response:
+    def releases(dataset: str, listings: Annotated[list[ReleaseEntry], Depends(listings_of)]) -> Response:
         return _page(render("list.html", dataset=dataset, lines=[(dataset, each) for each in listings]))
 
     @app.get("/{dataset}/runs/{run:int}")
-    def report_of_run(run: int, listings: Annotated[list[Listing], Depends(listings_of)]) -> Response:
+    def report_of_run(run: int, listings: Annotated[list[ReleaseEntry], Depends(listings_of)]) -> Response:
         """A run that has not ended, or that changed nothing, has no release: then the list."""
         return RedirectResponse("../" + next((each.release for each in listings if each.sequence == run), ""))
 
     @app.get("/{dataset}/{release}")
-    def report(dataset: str, release: str, listings: Annotated[list[Listing], Depends(listings_of)]) -> Response:
+    def report(dataset: str, release: str, listings: Annotated[list[ReleaseEntry], Depends(listings_of)]) -> Response:
         if any(each.release == release for each in listings):
             path = reports.page_file(dataset, release)
             if path.is_file() and path.resolve().is_relative_to((workspace / "reports").resolve()):
@@ -69,7 +69,7 @@ def create_app(workspace: Path, authorise: Callable[..., MayRead], home: str = "
     return app
 
 
-def _current(reports: Reports, dataset: str) -> Listing | None:
+def _current(reports: Reports, dataset: str) -> ReleaseEntry | None:
     """A preview does not hide the published release."""
     published = (each for each in reports.listings(dataset) if each.state == "published")
     return next(published, None) or next(reports.listings(dataset), None)

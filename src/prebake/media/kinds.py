@@ -7,8 +7,10 @@ from typing import BinaryIO
 from prebake.media.audio import AUDIO_SUFFIXES, estimate_seconds
 from prebake.media.containers import estimate_video_seconds
 from prebake.media.image import IMAGE_SUFFIXES
+from prebake.media.isolation import Isolated
 from prebake.media.lengths import no_seconds, seconds_of_sound, seconds_of_video
 from prebake.media.payload import Payload, Seconds
+from prebake.media.probes import Probed, probe_picture, probe_sound, probe_view
 from prebake.media.video import VIDEO_SUFFIXES
 
 MEDIA_SUFFIXES = AUDIO_SUFFIXES | IMAGE_SUFFIXES | VIDEO_SUFFIXES
@@ -24,11 +26,13 @@ class Medium:
     types: tuple[str, ...]  # as `datasets` calls them
     measure: Callable[[BinaryIO], Seconds]  # by the header, for planning
     exact_seconds: Callable[[Payload], Seconds]
+    probe: Callable[[Payload, Isolated], Probed]
     is_sound: bool = False  # it decodes to an `Audio`, whose work, padding and bytes go by the second
     in_scenes: bool = False  # a sample is a camera's view, of several files
     cuts_keep_text: bool = True
     text_word: str = "caption"
     file_word: str = "media"
+    forms_word: str = "Sizes"
     hours_word: str = "hours of video"
     when_cut: "Medium | None" = None
 
@@ -53,10 +57,12 @@ RECORDINGS = Medium(
     types=("Audio",),
     measure=estimate_seconds,
     exact_seconds=seconds_of_sound,
+    probe=probe_sound,
     is_sound=True,
     cuts_keep_text=False,
     text_word="transcript",
     file_word="audio",
+    forms_word="Rates",
     hours_word="hours",
 )
 AUDIO = replace(RECORDINGS, name="audio", suffixes=AUDIO_SUFFIXES, if_named=VIDEO_SUFFIXES, when_cut=RECORDINGS)
@@ -66,8 +72,9 @@ VISUAL = Medium(
     types=("Image", "Video"),
     measure=estimate_video_seconds,
     exact_seconds=seconds_of_video,
+    probe=probe_picture,
 )
-SCENES = replace(VISUAL, name="scenes", types=(), exact_seconds=no_seconds, in_scenes=True)
+SCENES = replace(VISUAL, name="scenes", types=(), exact_seconds=no_seconds, probe=probe_view, in_scenes=True)
 
 
 def suffix_of(name: str) -> str:

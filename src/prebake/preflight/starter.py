@@ -86,11 +86,11 @@ def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Medium, Te
 
 
 def _feature(media: Medium, model: str | None) -> str:
-    if media is SCENES:
+    if media.in_scenes:
         return "  - kind: multiview\n    width: 1280\n    height: 704" + (
             f"\n    model: {_scalar(model)}" if model else ""
         )
-    if media is AUDIO:
+    if media.is_sound:
         return (
             f"  - kind: codec_tokens\n    model: {_scalar(model) if model else f'{DEFAULT_MODEL}  # or {NANO_CODEC}'}"
         )

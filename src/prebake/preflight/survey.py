@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -13,17 +12,12 @@ import pyarrow.compute as pc
 
 from prebake.console import count, duration
 from prebake.errors import Reject
-from prebake.media.audio import decode_audio
-from prebake.media.clip import Framing, make_clip, raw_bytes
 from prebake.media.isolation import Isolated
-from prebake.media.kinds import AUDIO, SCENES, Medium
-from prebake.media.payload import Payload, Span
-from prebake.media.sizes import Size
-from prebake.media.video import Selection
-from prebake.media.views.view import Viewing, make_view
+from prebake.media.kinds import Medium
+from prebake.media.payload import Span
 from prebake.sources.location import Location
 from prebake.sources.payload_reader import PayloadReader
-from prebake.stages.assembly.kept_media import clip_of
+from prebake.stages.assembly.kept_media import kept_size
 from prebake.store.manifest import Partition
 from prebake.store.release import SourceRecord
 
@@ -34,7 +28,6 @@ PROBED_SECONDS = 3600
 PROBE_TIME_LIMIT = 60
 OPENING_SECONDS = 10.0
 FORMS_SHOWN = 8
-_GLANCE = Framing(Selection(max_frames=1), resolution="256", aspect_ratio=None, max_side=None, pad=False)
 
 
 @dataclass(frozen=True)
@@ -56,39 +49,22 @@ def probe(samples: pa.Table, media: Medium, only_openings: bool = False) -> Prob
     readable = samples.filter(pc.is_null(samples["reason"]))
     affordable = len(readable) * PROBED_SECONDS / max(total_seconds(readable), 1)
     wanted = min(len(readable), PROBED_SAMPLES, max(int(affordable), 3))
-    reader, forms, rejects, size, seconds = PayloadReader(media), Counter[str](), {}, 0, 0.0
-    look = _listen if media is AUDIO else partial(_peer if media is SCENES else _glance, Isolated(PROBE_TIME_LIMIT))
+    reader, forms, rejects, size, seconds = PayloadReader(), Counter[str](), {}, 0, 0.0
+    isolated = Isolated(PROBE_TIME_LIMIT)
     for sample in readable.take(np.linspace(0, len(readable) - 1, wanted).round().astype(int)).to_pylist():
         try:
             payload = reader.read(Location.loads(sample["location"]), sample["digest"])
             if only_openings and sample["seconds"] > 2 * OPENING_SECONDS:  # a recording may last hours
                 payload = replace(payload, span=Span(payload.span.offset if payload.span else 0.0, OPENING_SECONDS))
-            form, length = look(payload)
-            size += payload.extent.size if payload.extent else len(clip_of(sample["id"], payload, media).data)
+            form, length = media.probe(payload, isolated)
+            size += kept_size(payload, media)
         except Reject as reject:
             rejects[sample["id"]] = Reject(reject.reason, reject.detail)
         else:
             forms[form] += 1
             seconds += length
-    if media is AUDIO:
-        return Probe("Rates", forms, rejects, size / seconds * total_seconds(samples) if seconds else 0)
-    return Probe("Sizes", forms, rejects, size / max(forms.total(), 1) * len(readable))
-
-
-def _listen(payload: Payload) -> tuple[str, float]:
-    audio = decode_audio(payload)
-    return f"{audio.rate:,} Hz", audio.seconds
-
-
-def _glance(isolated: Isolated, payload: Payload) -> tuple[str, float]:
-    clip = isolated.call(make_clip, payload, _GLANCE, raw_bytes)
-    rate = f" at {clip.facts.fps:.4g} fps" if clip.seconds else ""
-    return f"{clip.facts.original_width}×{clip.facts.original_height}{rate}{', HDR' * clip.facts.hdr}", clip.seconds
-
-
-def _peer(isolated: Isolated, payload: Payload) -> tuple[str, float]:
-    view = isolated.call(make_view, payload, Viewing(Size(8, 8), max_frames=1))
-    return f"{count(view.original_frames, 'frame')} of {view.original.width}×{view.original.height}", 0
+    tried, whole = (seconds, total_seconds(samples)) if media.is_sound else (forms.total(), len(readable))
+    return Probe(media.forms_word, forms, rejects, size / tried * whole if tried else 0)
 
 
 def describe_source(manifest: Partition, source: SourceRecord, probed: Probe) -> list[str]:

@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 
 from prebake.errors import Reject
 from prebake.media.extent import Extent
-from prebake.media.kinds import AUDIO, Medium
 from prebake.media.payload import Once, Payload, Value
 from prebake.sources.location import MOST_HELD_BYTES, Cell, Location, digest_of_files, digest_of_span, media_bytes
 from prebake.store.digests import Digest, digest_of, digest_of_stream
@@ -26,7 +25,7 @@ Memory = Callable[[Hashable], Once[Any]]
 class PayloadReader:
     """Reads one shard's samples, roughly in source order, from several threads."""
 
-    def __init__(self, media: Medium = AUDIO) -> None:
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._groups, self._files, self._digests = _memory(UNITS_HELD), _memory(UNITS_HELD), _memory(DIGESTS_HELD)
 

@@ -53,7 +53,7 @@ def _render(run: Run, recipe: Recipe, shard: Shard, encoder: Encoder[Any]) -> No
         return
     index = cache.index(f"{run.plan.stamp}-{shard.number:04d}")
     work = run.read(run.shard_file(shard.number))
-    reader = PayloadReader(recipe.media)
+    reader = PayloadReader()
     for sample in _choose(work.filter(pc.is_in(work["digest"], index["_digest"].combine_chunks())), wanted):
         payload = reader.read(Location.loads(sample["location"]), sample["digest"])
         if recipe.media.is_sound:

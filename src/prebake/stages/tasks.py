@@ -33,7 +33,7 @@ def input_reader(run: Run, recipe: Recipe, step: int) -> Callable[[Task], Any]:
     """It is called from several threads, and raises `Reject` for what says nothing about the input itself."""
     reads, parent = recipe.steps[step].reads, parent_of(step, recipe.steps)
     if isinstance(reads, FromMedia):
-        return partial(_media, PayloadReader(reads.media))
+        return partial(_media, PayloadReader())
     if isinstance(reads, FromText) or parent is None:
         return lambda task: task.given
     return partial(_earlier_row, Lookup(Workspace.of(run).cache(run.plan.features[parent].record.fingerprint)))

@@ -28,7 +28,7 @@ def cut_again(recipe: Recipe, cutter: Cutter, planned: PlannedFeature, draw: Dra
         if sample.cut_from and sample.id.startswith(own) and sample.id not in draw.left_out:
             by_file[sample.cut_from.digest].append(sample)
     agreement, loaded = Agreement(f"cut ({cutter.kind})"), LoadedFeature(cutter, planned.model, recipe.device)
-    schema, reader = cutter.describe(model_path(cutter, planned.model)).schema, PayloadReader(recipe.media)
+    schema, reader = cutter.describe(model_path(cutter, planned.model)).schema, PayloadReader()
     for digest, samples in list(by_file.items())[:FILES_CUT_AGAIN]:
         file = samples[0].cut_from
         assert file is not None

@@ -113,7 +113,7 @@ def _encode(recipe: Recipe, encoder: LoadedFeature, given: Any) -> Row | Reject:
 
 
 def read_media(title: str, media: Medium, draw: Draw) -> Iterator[tuple[Drawn, Payload]]:
-    reader = PayloadReader(media)
+    reader = PayloadReader()
     samples = [sample for sample in draw.samples if sample.id not in draw.left_out]
     with progress(title, len(samples), "rows") as advance:
         for sample in samples:

@@ -48,7 +48,7 @@ def kept_columns(media: Medium) -> dict[str, str]:
 
 def read_clips(samples: Iterable[pa.Table], media: Medium, treatment: Treatment = UNTREATED) -> Iterator[KeptFile]:
     """In order. After one that is lost, the rest are only checked, so that one rebuild is enough."""
-    reader = PayloadReader(media)
+    reader = PayloadReader()
     lost = {}
     for batch in (some for table in samples for some in table.select(["id", "digest", "location"]).to_batches(4096)):
         for sample in batch.to_pylist():
@@ -76,6 +76,11 @@ def clip_of(sample_id: str, payload: Payload, media: Medium, treatment: Treatmen
         clip = KeptFile(column, data, name if media.holds(name) else None)
     _check_size(len(clip.data))
     return clip
+
+
+def kept_size(payload: Payload, media: Medium) -> int:
+    """Of `clip_of`'s bytes with no treatment. A whole file is not read."""
+    return len(_as_wav(decode_audio(payload))) if media.is_sound and payload.span else payload.size
 
 
 def with_clips(table: pa.Table, clips: Sequence[KeptFile], media: Medium) -> pa.Table:

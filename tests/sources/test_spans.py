@@ -1,5 +1,6 @@
 """Time spans of long files, from NeMo manifests."""
 
+import os
 import tarfile
 from collections import Counter
 
@@ -8,7 +9,7 @@ import pytest
 
 from prebake.media.audio import decode_audio
 from prebake.media.payload import Payload, Span
-from prebake.media.sound import cursor
+from prebake.media.sound import cursor, opening
 from prebake.sources import payload_reader
 from prebake.sources.location import Location, Member, digest_of_span
 from prebake.store.digests import digest_of
@@ -53,12 +54,16 @@ def test_a_moved_span_is_computed_and_an_edited_transcript_is_not(project):
 @pytest.mark.parametrize("most_held", [0, 1 << 20])
 def test_each_file_is_hashed_and_decoded_once_for_all_its_spans(project, monkeypatch, most_held):
     files = [f"{number}.mp3" for number in range(5)]
-    rows = [{"audio_filepath": name, "offset": n / 2, "duration": 0.5} for n in range(4) for name in files]
+    rows = [{"audio_filepath": name, "offset": n / 2, "duration": 0.5} for n in (3, 0, 2, 1) for name in files]
     calls = []
     for module, name in [(payload_reader, "digest_of"), (payload_reader, "digest_of_stream"), (cursor, "_blocks_of")]:
         function = getattr(module, name)
         monkeypatch.setattr(module, name, lambda given, name=name, call=function: calls.append(name) or call(given))
     monkeypatch.setattr(payload_reader, "MOST_HELD_BYTES", most_held)
+    monkeypatch.setattr(cursor, "SHORT_BYTES", 0)
+    monkeypatch.setattr(cursor, "HELD_VALUES", 0)
+    monkeypatch.setattr(opening, "BLOCK_VALUES", 1000)
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)  # with nothing held, only one thread keeps the order
     project.configure(previews=False)  # they read a few again
     assert manifest(project, *rows, files=files, format="MP3").run()["rows"] == 20
     assert Counter(calls) == {"digest_of" if most_held else "digest_of_stream": 5, "_blocks_of": 5}

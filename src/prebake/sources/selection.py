@@ -37,9 +37,9 @@ def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin
         row.place = ""  # no message needs it now, and hashing needs the memory
     files = list(dict.fromkeys(name for row in rows if row.content is None for name in row.files))
     hashed = dict(zip(files, tree.inspect(files), strict=True))
-    if any(row.span for row in rows):  # a file's spans go together, so that precompute reads it once
+    if any(row.span for row in rows):  # a file's spans go together and in order, so that one pass reads them
         order = {name: position for position, name in enumerate(files)}
-        rows.sort(key=lambda row: order.get(row.name, len(order)))
+        rows.sort(key=lambda row: (order.get(row.name, len(order)), row.span.offset if row.span else 0))
     samples = (_sample(row, row.content or _content(row, hashed, tree)) for row in drained(rows))
     return Listing(origin, printable(layout.name), samples, +selection.skipped)
 

@@ -14,7 +14,7 @@ from prebake.features.inputs import FromAudio
 from prebake.features.no_model import NoModel
 from prebake.features.quality.dnsmos import WEIGHTS, Dnsmos, at_model_rate
 from prebake.media.audio import Audio, Samples
-from prebake.media.loudness import loudness_of
+from prebake.media.loudness import SILENCE, loudness_of
 from prebake.media.payload import Seconds
 from prebake.store.cache import Row
 
@@ -24,10 +24,10 @@ FULL_SCALE = 0.99  # 8-bit audio reaches only 127/128
 class SpeechQuality(Feature):
     reads = FromAudio(untouched=True)
     columns = [
-        Column("dnsmos", pa.float32(), "DNSMOS P.835's overall quality, from about 1 (bad) to 5"),
-        Column("dnsmos_signal", pa.float32(), "Its score for the voice alone"),
-        Column("dnsmos_background", pa.float32(), "Its score for the background; higher is quieter"),
-        Column("loudness", pa.float32(), "Integrated loudness, in LUFS"),
+        Column("dnsmos", pa.float32(), "DNSMOS P.835's overall quality, from about 1 (bad) to 5", bounds=(0, 5)),
+        Column("dnsmos_signal", pa.float32(), "Its score for the voice alone", bounds=(0, 5)),
+        Column("dnsmos_background", pa.float32(), "Its score for the background; higher is quieter", bounds=(0, 5)),
+        Column("loudness", pa.float32(), "Integrated loudness, in LUFS", bounds=(SILENCE, None)),
         Column("clipped", pa.float32(), "The share of samples at full scale", bounds=(0, 1)),
     ]
     needs = ("onnx", "onnxruntime", WEIGHTS.package)

@@ -87,6 +87,12 @@ class Parts:
             }
         return {name: numbers for name, numbers in found.items() if numbers is not None}
 
+    def batches(self, number: int) -> Iterator[pa.RecordBatch]:
+        """All of one file, whose count of rows need not be known."""
+        with self._source(number) as source:
+            file = pq.ParquetFile(source, metadata=read_footer(source), page_checksum_verification=True)
+            yield from file.iter_batches(use_threads=False)
+
     def _read_footer(self, number: int) -> Footer:
         with self._source(number) as source:
             metadata = read_footer(source)

@@ -1,8 +1,11 @@
 """A release's page, and its line in a list."""
 
-from prebake.report.census import histogram, reasons, tally
+from prebake.report.auditions import read_auditions
+from prebake.report.census import Census, reasons
 from prebake.report.changes import find_changes, in_a_line
 from prebake.report.contents import read_contents
+from prebake.report.keeping import read_dropped, steps_of
+from prebake.report.measures import measure
 from prebake.report.page import render
 from prebake.report.samples import choose_samples
 from prebake.report.subject import Subject
@@ -23,16 +26,23 @@ def build_report(subject: Subject) -> tuple[bytes, ReleaseEntry]:
         seconds=sum(source.seconds for source in release.sources),
         change=in_a_line(subject, changes),
     )
+    census, (heard, waveform) = Census(subject), read_auditions(subject)
     page = render(
         "report.html",
         subject=subject,
         release=release,
         listing=listing,
         changes=changes,
-        groups=tally(subject, "source", "split"),
-        splits=tally(subject, "split"),
-        lengths=histogram(subject, contents.frames),
-        reasons=list(reasons(subject)),
+        groups=census.tally(by_source=True),
+        splits=census.tally(by_source=False),
+        lengths=census.histogram(contents.frames),
+        reasons=reasons(subject),
+        seconds_in=sum(source.seconds_in for source in release.sources),
+        steps={source.name: list(steps_of(source, release)) for source in release.sources if source.steps},
+        dropped=read_dropped(subject),
+        measures=measure(subject, contents),
+        heard=heard,
+        waveform=waveform,
         work=list(work_done(subject, subject.own_run)) if subject.own_run else None,
         contents=contents,
         samples=list(choose_samples(subject)) if subject.previews else [],

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from prebake.report.census import NAMES_SHOWN
 from prebake.report.subject import Subject, releases_in, rows_of
@@ -32,7 +33,7 @@ def find_changes(subject: Subject) -> Changes | None:
     # A quiet night's run has the same rows as the release, and outlives the run that made it.
     runs = releases_in(Workspace.of(run), previous.recipe)
     earlier = next((each for each, release in runs if release.content == previous.content), None)
-    rows = _compare(rows_of(earlier, ["id", "row_key"]), subject.rows) if earlier else None
+    rows = _compare(earlier, run) if earlier else None
     return Changes(previous, rows, list(_notes(previous, subject.release)))
 
 
@@ -56,14 +57,33 @@ def _previous(run: Run, subject: Subject) -> Release | None:
     return next((each for each in built if each.sequence < run.sequence and not each.preview), None)
 
 
-def _compare(before: pa.Table, after: pa.Table) -> dict[str, RowTally]:
-    earlier_keys = before["row_key"].take(pc.index_in(after["id"], before["id"]))
-    ids = {
-        "added": after["id"].filter(pc.is_null(earlier_keys)),
-        "removed": before["id"].filter(pc.invert(pc.is_in(before["id"], after["id"]))),
-        "edited": after["id"].filter(pc.not_equal(earlier_keys, after["row_key"])),
+def _compare(before: Run, after: Run) -> dict[str, RowTally]:
+    """It holds two 64-bit hashes of each row, and reads the names a partition at a time."""
+    (old_ids, old_keys), (new_ids, new_keys) = _hashes(before), _hashes(after)
+    stayed = np.isin(new_ids, old_ids)
+    return {
+        "added": _named(after, ~stayed),
+        "removed": _named(before, ~np.isin(old_ids, new_ids)),
+        "edited": _named(after, stayed & ~np.isin(new_keys, old_keys)),
     }
-    return {name: RowTally(len(each), each[:NAMES_SHOWN].to_pylist()) for name, each in ids.items()}
+
+
+def _hashes(run: Run) -> NDArray[np.int64]:
+    """[2, rows]: of each id, and of each row's key, which covers the id."""
+
+    def hashed(column: pa.ChunkedArray) -> NDArray[np.int64]:
+        return np.fromiter(map(hash, column.to_pylist()), np.int64)
+
+    return np.concatenate([np.stack([hashed(rows["id"]), hashed(rows["row_key"])]) for rows in rows_of(run)], axis=1)
+
+
+def _named(run: Run, chosen: NDArray[np.bool_]) -> RowTally:
+    wanted, names, partitions = np.flatnonzero(chosen)[:NAMES_SHOWN], [], rows_of(run)
+    while len(wanted):
+        ids = next(partitions)["id"]
+        names += ids.take(wanted[wanted < len(ids)]).to_pylist()
+        wanted = wanted[wanted >= len(ids)] - len(ids)
+    return RowTally(int(chosen.sum()), names)
 
 
 def _notes(before: Release, after: Release) -> Iterator[str]:

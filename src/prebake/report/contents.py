@@ -1,4 +1,4 @@
-"""What the rows hold: codebook use, label shares, and the shares of any column that has few values.
+"""What the rows hold: codebook use, label shares, single numbers, and the shares of any column with few values.
 
 A large release is sampled. Columns are known by their layout, so a third party's kind needs no code here.
 """
@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from prebake.read.layout import Plain, TimedColumns
 from prebake.report.exhibits import spread
+from prebake.report.numbers import Numbers, numbers_in, thresholds_of
 from prebake.report.subject import Subject
 from prebake.store.roles import block_of, roles_of, with_role
 
 RUNS, RUN_ROWS, RUN_BYTES = 64, 128, 16 << 20
 MOST_VALUES, MOST_LETTERS = 12, 40  # beyond these, a column holds no labels
 MOST_COLUMNS = 12
+MOST_NUMBERS = 24
 PROFILE_BARS = 32
 
 Shares = list[tuple[str, float]]
@@ -41,6 +43,7 @@ class Contents:
     codebooks: list[Codebook] = field(default_factory=list)
     labels: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     values: dict[str, Counter[Any]] = field(default_factory=dict)
+    numbers: dict[str, list[Numbers]] = field(default_factory=dict)
 
     @property
     def shares(self) -> dict[str, Shares]:
@@ -60,16 +63,19 @@ def read_contents(subject: Subject) -> Contents:
     lengths = [entry.length_column for entry in entries if isinstance(entry, TimedColumns) and entry.length_column][:1]
     labelled = labelled_columns(subject)
     words = [column for column in plain if schema.field(column).type in (pa.string(), pa.bool_())]
-    contents = Contents(values={column: Counter() for column in words})
+    numbers = [column for column in _measured(subject) if column in plain]
+    contents = Contents(values={column: Counter() for column in words}, numbers={column: [] for column in numbers})
     codes = defaultdict(list)
     runs = list(subject.parts.runs(RUN_BYTES, RUN_ROWS))
     for run in (runs[position] for position in spread(len(runs), RUNS)):
-        if not (columns := [*layers, *lengths, *labelled, *contents.values]):
+        if not (columns := list(dict.fromkeys([*layers, *lengths, *labelled, *contents.values, *numbers]))):
             break
         table = subject.parts.read(run, columns)
         contents.rows += len(table)
         for column in lengths:
             contents.frames += table[column].drop_null().to_pylist()
+        for column in numbers:
+            contents.numbers[column].append(numbers_in(table[column]))
         for column in layers:
             codes[column].append(pa.Table.from_struct_array(pc.value_counts(pc.list_flatten(table[column]))))
         for column, labels in labelled.items():
@@ -84,6 +90,15 @@ def read_contents(subject: Subject) -> Contents:
     tallies = {column: pa.concat_tables(tables) for column, tables in codes.items()}
     contents.codebooks = [_codebook(column, tally, sizes[column]) for column, tally in tallies.items() if len(tally)]
     return contents
+
+
+def _measured(subject: Subject) -> list[str]:
+    """What has a threshold, and the features' single numbers."""
+    schema, release = subject.parts.schema(), subject.release
+    own = [name for feature in release.features for name in with_role(roles_of(feature, schema), "number")]
+    return list(
+        dict.fromkeys([name for name, each in release.keep_if.items() if thresholds_of(each)] + own[:MOST_NUMBERS])
+    )
 
 
 def labelled_columns(subject: Subject) -> dict[str, list[str]]:

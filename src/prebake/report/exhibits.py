@@ -21,12 +21,12 @@ _MP3_RATES = (16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 _COLD_TO_HOT = np.array([(16, 24, 64), (42, 98, 166), (64, 184, 172), (250, 232, 130)])
 
 
-def sound(label: str, audio: Audio) -> Exhibit:
-    """MP3, which every browser plays, at a quality far above that of any codec that it is used to judge."""
+def sound(label: str, audio: Audio, squeeze: float = 0.2) -> Exhibit:
+    """MP3, which every browser plays; by default at a quality far above that of any codec that it is used to judge."""
     rate = next((rate for rate in _MP3_RATES if rate >= audio.rate), _MP3_RATES[-1])
     samples = resample(audio, rate)
     samples = samples / np.abs(samples).max(initial=1)
-    soundfile.write(file := io.BytesIO(), samples, rate, format="MP3", compression_level=0.2)
+    soundfile.write(file := io.BytesIO(), samples, rate, format="MP3", compression_level=squeeze)
     return _exhibit(label, "audio/mpeg", file)
 
 

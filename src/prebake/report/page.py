@@ -6,6 +6,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from prebake.console import count
+from prebake.report.keeping import as_written
+from prebake.report.numbers import in_brief
+from prebake.store.auditions import PEAKS_PER_SECOND
 
 # For the page itself, and for a server's header.
 CONTENT_POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'; form-action 'none'"
@@ -26,7 +29,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals |= {"policy": CONTENT_POLICY, "count": count}
+    environment.globals |= {"policy": CONTENT_POLICY, "count": count, "peaks_per_second": PEAKS_PER_SECOND}
     environment.filters |= {
         "n": lambda number: f"{number:,.0f}",
         "percent": lambda share: f"{share:.1%}",
@@ -34,6 +37,8 @@ def _environment() -> Environment:
         "hours": lambda seconds: f"{seconds / 3600:,.{3 if seconds < 36_000 else 1}f}",
         "span": _span,
         "cut": _cut,
+        "brief": in_brief,
+        "written": as_written,
     }
     return environment
 

@@ -13,7 +13,7 @@ from prebake.read.layout import Depths, Embedding, Images, LatentColumns, Plain,
 from prebake.read.preview import describe
 from prebake.report.contents import labelled_columns, likeliest
 from prebake.report.exhibits import false_colour, heat_map, picture, spread
-from prebake.report.subject import Subject
+from prebake.report.subject import Subject, rows_of
 from prebake.store.reports import Exhibit, Reports
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
@@ -46,11 +46,13 @@ def _previewed(subject: Subject, run: Run) -> Iterator[tuple[int, list[Exhibit]]
     reports = Reports(Workspace.of(run).root)
     fingerprints = [feature.fingerprint for feature in subject.release.features]
     known = pa.array([digest for each in fingerprints for digest in reports.previewed(each)], pa.string())
-    rows = subject.rows.select(["digest", "row_key"]).filter(pc.is_in(subject.rows["digest"], known))
-    firsts = rows.group_by("digest", use_threads=False).aggregate([("row_key", "first")])
-    found = {
-        row["row_key_first"]: _exhibits(subject, reports, row["digest"]) for row in firsts[: 8 * SAMPLES].to_pylist()
-    }
+    row_keys: dict[str, str] = {}  # by digest
+    for rows in rows_of(run) if len(known) else []:
+        own = rows.select(["digest", "row_key"]).filter(pc.is_in(rows["digest"], known))
+        firsts = own.group_by("digest", use_threads=False).aggregate([("row_key", "first")])
+        for row in firsts[: 8 * SAMPLES - len(row_keys)].to_pylist():
+            row_keys.setdefault(row["digest"], row["row_key_first"])
+    found = {key: _exhibits(subject, reports, digest) for digest, key in row_keys.items()}
     wanted = sorted(found, key=lambda key: -len(found[key]))[:SAMPLES]
     for part, start in zip(subject.release.parts, subject.parts.starts, strict=False):
         if not wanted:

@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.errors import TerminalError
+from prebake.plan.known import Known
 from prebake.read.layout import ColumnLayout, layout_of
 from prebake.read.origins import Origin
 from prebake.read.parts import Parts
-from prebake.store.release import Release, read_release
+from prebake.store.manifest import keys_of
+from prebake.store.release import Part, Release, read_release
 from prebake.store.reports import State
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
@@ -26,6 +28,7 @@ class Subject:
     locations: list[str]  # where it is published
     run: Run | None = None  # one with the same rows
     previews: bool = True
+    words_column: str | None = None  # of a feature: it is the `text` of a row that has none
 
     @property
     def state(self) -> State:
@@ -45,19 +48,30 @@ class Subject:
         return layout_of(self.release, self.parts.schema())
 
     @cached_property
-    def rows(self) -> pa.Table:
-        """`source`, `split` and `seconds` of every row. With a run, also `id`, `row_key` and `digest`."""
-        if not self.run:
-            return pa.concat_tables(self._from_parts())
-        rows = rows_of(self.run, ["id", "source", "split", "row_key", "digest", "seconds"])
-        # The manifest has estimates. The cache has what was decoded, which is what the release counts.
-        decoded = pa.nulls(len(rows), pa.float64())
-        for fingerprint in {feature.fingerprint for feature in self.release.features}:
-            index = Workspace.of(self.run).cache(fingerprint).index().select(["_digest", "_seconds"])
-            decoded = pc.max_element_wise(
-                decoded, index["_seconds"].take(pc.index_in(rows["digest"], index["_digest"]))
-            )
-        return rows.drop_columns("seconds").append_column("seconds", pc.coalesce(decoded, rows["seconds"]))
+    def known(self) -> Known:
+        """The caches of the run, which there must be."""
+        assert self.run is not None
+        return Known(Workspace.of(self.run), self.run.plan.features)
+
+    def listed(self, path: str) -> Iterator[pa.RecordBatch]:
+        """Of the rejects or the dropped samples, if the release has that file."""
+        for file in (each for each in self.release.other_files if each.path == path):
+            yield from Parts(self.origin, [Part(**dict(file), split="", rows=0)]).batches(0)
+
+    def lengths(self) -> Iterator[pa.Table]:
+        """`source`, `split` and `seconds` of every row, some at a time."""
+        return map(self._as_decoded, rows_of(self.run)) if self.run else self._from_parts()
+
+    def _as_decoded(self, rows: pa.Table) -> pa.Table:
+        """The manifest has estimates. The cache has what was decoded, which is what the release counts."""
+        decoded = np.full(len(rows), np.nan)
+        for step in range(len(self.release.features)):
+            keys, lookup = keys_of(rows, step), self.known.lookup(step)
+            found = (places := lookup.find(keys)) >= 0
+            seconds = lookup.entries(keys.filter(found), places[found])["_seconds"].to_numpy()
+            decoded[found] = np.fmax(decoded[found], seconds)
+        seconds = np.where(np.isnan(decoded), rows["seconds"].fill_null(0).to_numpy(), decoded)
+        return rows.select(["source", "split"]).append_column("seconds", [seconds])
 
     def _from_parts(self) -> Iterator[pa.Table]:
         """A release stores no row's length, so each takes its source's mean."""
@@ -69,13 +83,11 @@ class Subject:
             yield pa.table({"source": sources, "split": pa.repeat(part.split, part.rows), "seconds": seconds})
 
 
-def rows_of(run: Run, columns: list[str]) -> pa.Table:
-    """The manifest, less what is dropped or rejected."""
-    samples = pa.concat_tables(
-        each.filter(each["dropped_by"].is_null()).select(columns) for each in run.manifest.samples()
-    )
-    rejected = run.read(run.rejects_file)["id"]
-    return samples.filter(pc.invert(pc.is_in(samples["id"], rejected))) if len(rejected) else samples
+def rows_of(run: Run) -> Iterator[pa.Table]:
+    """Each partition of the manifest, less what is dropped or rejected."""
+    rejected = run.read(run.rejects_file)["id"].combine_chunks()
+    for samples in run.manifest.samples():
+        yield samples.filter(pc.and_not(samples["dropped_by"].is_null(), pc.is_in(samples["id"], rejected)))
 
 
 def releases_in(workspace: Workspace, recipe: str) -> Iterator[tuple[Run, Release]]:

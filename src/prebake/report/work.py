@@ -3,36 +3,43 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
-from prebake.report.subject import Subject
+from prebake.report.subject import Subject, rows_of
+from prebake.store.keys import KeyIndex, short_keys
+from prebake.store.manifest import keys_of
 from prebake.store.run import Run, Shard, ShardResult
 
 
 class Work(NamedTuple):
-    """Of one feature. A row is computed or is a hit, and a duplicate of a computed row is a hit."""
+    """Of one feature or cutter. A row is computed or is a hit, and a duplicate of a computed row is a hit."""
 
     feature: str
+    noun: str
     computed: int
     hits: int
     shards: list[tuple[Shard, ShardResult]]  # the slowest first
 
 
 def work_done(subject: Subject, run: Run) -> Iterator[Work]:
-    for position, feature in enumerate(subject.release.features):
-        own = [shard for shard in run.shards if shard.feature == position]
+    release, every_shard = subject.release, run.shards
+    for step, feature in enumerate([*release.features, *release.cutters]):
+        own = [shard for shard in every_shard if shard.feature == step]
         shards = [(shard, ShardResult.read(run.shard_result_file(shard.number))) for shard in own]
         shards.sort(key=lambda each: -(timing.start_up + timing.encoding if (timing := each[1].timing) else 0))
-        computed = max(_rows_among(subject, run, own) - sum(result.found for _, result in shards), 0)
-        yield Work(feature.name, computed, subject.release.rows - computed, shards)
+        found = sum(result.found for _, result in shards)
+        if step < len(release.features):
+            computed = max(_rows_among(run, step, own) - found, 0)
+            yield Work(feature.name, "row", computed, release.rows - computed, shards)
+        else:
+            computed = sum(shard.samples for shard in own) - found
+            yield Work(feature.name, "file", computed, 0, shards)
 
 
-def _rows_among(subject: Subject, run: Run, shards: list[Shard]) -> int:
+def _rows_among(run: Run, step: int, shards: list[Shard]) -> int:
     """Not the shards' own counts, which leave out what an attempt committed before it died."""
     if not shards:
         return 0
-    planned = pa.chunked_array(
-        chunk for shard in shards for chunk in run.read(run.shard_file(shard.number))["digest"].chunks
-    )
-    return int(pc.sum(pc.is_in(planned, subject.rows["digest"])).as_py())
+    planned = KeyIndex(np.concatenate([short_keys(run.read(run.shard_file(each.number))["digest"]) for each in shards]))
+    used = [places[places >= 0] for places in (planned.find(short_keys(keys_of(rows, step))) for rows in rows_of(run))]
+    return len(np.unique(np.concatenate(used)))

@@ -113,7 +113,7 @@ def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -
     if len(accounts.dropped):
         write_table(folder / DROPPED_FILE, accounts.dropped)
     with open_table(folder / release.parts[0].path) as part:
-        atomic.write_bytes(folder / CARD_FILE, render_card(release, part.schema_arrow, recipe.media).encode())
+        atomic.write_bytes(folder / CARD_FILE, render_card(release, part.schema_arrow, recipe).encode())
     other_files = [
         StoredFile(path=name, size=(folder / name).stat().st_size, sha256=digest_of_file(folder / name))
         for name in (CARD_FILE, REJECTS_FILE, DROPPED_FILE)

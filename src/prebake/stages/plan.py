@@ -13,6 +13,7 @@ from prebake.plan.known import Known
 from prebake.plan.ledger import ORIGIN
 from prebake.plan.shards import plan_shards
 from prebake.plan.tally import Tally
+from prebake.stages.auditions import render_auditions
 from prebake.stages.frozen import chain_of, open_run
 from prebake.store import atomic
 from prebake.store.manifest import Partition, save_manifest
@@ -57,6 +58,8 @@ def plan_round(run: Run, chain: Chain, number: int, partial: bool, first_shard: 
         if not (chain.options.limit or partial):
             chain.edits.warn_of_unused()
         chain.keeper.warn_of_blanks()
+        if not partial:
+            render_auditions(run, chain.recipe)
     else:
         for _ in partitions():
             pass

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from prebake.console import log
 from prebake.errors import TerminalError
+from prebake.features.rounds import text_filler
 from prebake.options import suggest
 from prebake.read.origins import FolderOrigin
 from prebake.read.pinned import Pinned
@@ -48,12 +49,15 @@ def _subject(workspace: Workspace, release: Release) -> Subject | None:
     if not (finished := [each for each in alike if each[0].published_file.exists()]):
         return None
     run, built = next((each for each in finished if each[1].id == release.id), finished[0])
+    recipe = open_run(run.folder)[1]
+    filler = text_filler(recipe.features)
     return Subject(
         release=release.model_copy(update={"parts": built.parts, "other_files": built.other_files}),
         origin=FolderOrigin(run.release_folder),
         locations=Published.read(run.published_file).destinations,
         run=run,
-        previews=open_run(run.folder)[1].previews,
+        previews=recipe.previews,
+        words_column=recipe.features[filler.step].prefix + filler.column.name if filler else None,
     )
 
 

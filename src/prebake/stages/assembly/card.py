@@ -1,16 +1,18 @@
 """The dataset card: what `datasets` reads to find the parts, and what a person reads to trust them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import yaml
 
 from prebake.console import count
-from prebake.media.kinds import Medium
+from prebake.features.rounds import text_filler
+from prebake.recipe import Recipe
+from prebake.report.keeping import as_written, steps_of
 from prebake.stages.assembly.kept_media import MEANINGS
 from prebake.store.media_columns import FILE, IMAGES
-from prebake.store.release import REJECTS_FILE, FeatureRecord, Release, load_line
+from prebake.store.release import DROPPED_FILE, REJECTS_FILE, FeatureRecord, Release, load_line
 
 _SCENE_MEANINGS = {
     "scene": "Within its source. A scene's views share a world and a split",
@@ -18,9 +20,15 @@ _SCENE_MEANINGS = {
     "scene_views": "How many views the scene should have. With fewer rows, it lost some to rejects",
     "distortion": "The lens distortion that the source states, which is not undone",
 }
+_CUT_MEANINGS = {
+    "file_name": "The file that the row was cut from",
+    "offset": "Where it starts in that file, in seconds",
+    "duration": "In seconds, before any trimming",
+}
 
 
-def render_card(release: Release, schema: pa.Schema, media: Medium) -> str:
+def render_card(release: Release, schema: pa.Schema, recipe: Recipe) -> str:
+    media, fills_text = recipe.media, bool(text_filler(recipe.features))
     splits = list(dict.fromkeys(part.split for part in release.parts))
     in_split = {split: [part for part in release.parts if part.split == split] for split in splits}
     # Each part by name: with a glob, `datasets` would serve stale rows from its cache.
@@ -32,14 +40,17 @@ def render_card(release: Release, schema: pa.Schema, media: Medium) -> str:
     }
     meanings = {
         "id": "The source's name, then the sample's key in it",
-        "text": f"The {media.text_word}, as written",
+        "text": f"The {media.text_word}, as written" + ". Where there was none, what a model heard" * fills_text,
     }
+    meanings |= _CUT_MEANINGS if release.cutters else {}
     meanings |= _SCENE_MEANINGS if media.in_scenes else {}
     meanings |= {field.name: MEANINGS[field.name] for field in schema if field.name in MEANINGS and field.type == FILE}
     for feature in release.features:
         meanings |= feature.columns
     seconds = sum(source.seconds for source in release.sources)
     hours = f", {_hours(seconds)} {media.hours_word}" if seconds else ""
+    if seconds and any(source.steps for source in release.sources):
+        hours += f", kept of {_hours(sum(source.seconds_in for source in release.sources))} that came in"
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---",
         f"# {_escape(release.recipe)}",
@@ -64,6 +75,7 @@ def render_card(release: Release, schema: pa.Schema, media: Medium) -> str:
                 for each in release.sources
             ),
         ),
+        *_keeping(release),
         "## Features",
         *map(_feature, release.features),
         "## Rejects",
@@ -72,11 +84,29 @@ def render_card(release: Release, schema: pa.Schema, media: Medium) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _feature(feature: FeatureRecord) -> str:
+def _keeping(release: Release) -> Iterator[str]:
+    steps = [
+        [source.name, each.after, each.samples, _hours(each.seconds)]
+        for source in release.sources
+        for each in steps_of(source, release)
+    ]
+    settings = {"audio": release.audio, "keep_if": release.keep_if}
+    if steps or release.audio:
+        yield "## Cutting and keeping"
+    if stated := [[key, as_written(value)] for key, value in settings.items() if value]:
+        yield _table(["Recipe key", "Value"], stated)
+    if steps:
+        yield _table(["Source", "Left after", "Samples", "Hours"], steps)
+    if any(source.skipped.keys() & {"exclude", "keep_if", "nothing_cut"} for source in release.sources):
+        yield f"`{DROPPED_FILE}` names each sample that was dropped, and each file in which a cutter found nothing."
+    yield from (_feature(cutter, "cut: ") for cutter in release.cutters)
+
+
+def _feature(feature: FeatureRecord, heading: str = "") -> str:
     facts = {"model": feature.model, "revision": feature.revision, **feature.facts}
     rows = [[name.replace("_", " ").capitalize(), value] for name, value in facts.items() if value is not None]
     table = _table(["Setting", "Value"], [*rows, ["Fingerprint", feature.fingerprint]])
-    return f"### {_escape(feature.name)}\n\n{table}"
+    return f"### {heading}{_escape(feature.name)}\n\n{table}"
 
 
 def _rejects(reasons: dict[str, int]) -> str:

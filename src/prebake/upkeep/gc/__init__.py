@@ -9,7 +9,12 @@ from prebake.store import atomic
 from prebake.store.compaction import compact
 from prebake.store.run import Run
 from prebake.store.workspace import WORKSPACE_FILE, Workspace
-from prebake.upkeep.gc.needs import prune_caches, remove_unneeded_media, remove_unneeded_models
+from prebake.upkeep.gc.needs import (
+    prune_caches,
+    remove_unneeded_auditions,
+    remove_unneeded_media,
+    remove_unneeded_models,
+)
 from prebake.upkeep.gc.releases import folder_destinations, retire_releases
 from prebake.upkeep.gc.runs import retire_runs
 from prebake.upkeep.gc.sweep import Policy, Sweep, hidden_in
@@ -53,6 +58,7 @@ def _remove_unneeded(workspace: Workspace, gone: set[Run], sweep: Sweep) -> None
     with _unless_unreadable("the rest of the computed rows, models and Hub files", sweep):
         remove_unneeded_media(workspace, planned, sweep)
         remove_unneeded_models(workspace, planned, sweep)
+        remove_unneeded_auditions(workspace, planned, sweep)
         prune_caches(workspace, planned, sweep)
 
 

@@ -12,6 +12,7 @@ from rich.filesize import decimal
 from prebake.console import count, duration
 from prebake.sources.hub.claims import claimed_hashes
 from prebake.sources.location import Location
+from prebake.store.auditions import AUDITIONS, Auditions
 from prebake.store.cache import Cache
 from prebake.store.compaction import rewrite, rewriting, settled, winners
 from prebake.store.keys import KeyIndex, short_keys
@@ -49,6 +50,13 @@ def remove_unneeded_models(workspace: Workspace, runs: Sequence[Run], sweep: Swe
     for folder in sorted(workspace.root.glob("downloads/models--*")):
         if sweep.is_old(folder):
             sweep.remove("model download", folder)
+
+
+def remove_unneeded_auditions(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
+    needed = set().union(*(Auditions.of(run).digests for run in runs))
+    for path in sorted((workspace.root / AUDITIONS).glob("[!.]*.json")):
+        if path.stem not in needed and sweep.is_old(path):
+            sweep.remove("preview", path)
 
 
 def prune_caches(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:

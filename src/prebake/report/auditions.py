@@ -1,0 +1,76 @@
+"""The clips and the waveform that the run chose, ready for the page."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from prebake.errors import TerminalError
+from prebake.report.numbers import in_brief
+from prebake.report.subject import Subject
+from prebake.store.auditions import PEAKS_PER_SECOND, Audition, Auditions, Cut, Excerpt, Waveform, rendering_file
+from prebake.store.reports import Exhibit, Preview
+from prebake.store.roles import with_role
+from prebake.store.run import Run
+from prebake.store.workspace import Workspace
+
+LINE_SECONDS = 60
+LEVELS = 100
+
+
+class Heard(NamedTuple):
+    clip: Audition
+    sound: Exhibit | None  # None if its media was not at hand
+    words: str | None  # that a feature heard
+    values: dict[str, str]
+
+
+class Line(NamedTuple):
+    """Of a waveform, which wraps as text does."""
+
+    start: int
+    seconds: int
+    outline: str  # an SVG path, in peaks and levels
+    cuts: list[Cut]
+
+
+def read_auditions(subject: Subject) -> tuple[list[Heard], tuple[Excerpt, list[Line]] | None]:
+    if not ((run := subject.own_run) and subject.previews):
+        return [], None
+    chosen = Auditions.of(run)
+    lines = list(_lines(run, chosen.excerpt)) if chosen.excerpt else []
+    clips = [_heard(subject, run, clip) for clip in chosen.clips]
+    return clips, (chosen.excerpt, lines) if chosen.excerpt and lines else None
+
+
+def _heard(subject: Subject, run: Run, clip: Audition) -> Heard:
+    sound, values = None, dict(_computed(subject, clip))
+    with suppress(TerminalError, FileNotFoundError):
+        [sound] = Preview.read(rendering_file(Workspace.of(run).root, clip.digest)).exhibits
+    words = values.pop(subject.words_column or "", None)
+    return Heard(clip, sound, words, clip.values | values)
+
+
+def _computed(subject: Subject, clip: Audition) -> Iterator[tuple[str, str]]:
+    """Its single values, from the cache: a dropped clip has no row."""
+    for step, (feature, key) in enumerate(zip(subject.release.features, clip.keys, strict=True)):
+        keys, lookup = pa.array([key], pa.string()), subject.known.lookup(step)
+        if (singles := with_role(feature.roles or {}, "text", "number")) and lookup.find(keys)[0] >= 0:
+            row = lookup.cache.gather(subject.known.entries(step, keys))
+            for name in (name for name in singles if name.removeprefix(feature.prefix) in row.column_names):
+                yield name, in_brief(row[name.removeprefix(feature.prefix)][0].as_py())
+
+
+def _lines(run: Run, excerpt: Excerpt) -> Iterator[Line]:
+    try:
+        peaks = Waveform.read(rendering_file(Workspace.of(run).root, excerpt.digest)).peaks
+    except (TerminalError, FileNotFoundError):
+        return
+    seconds = min(-(-len(peaks) // PEAKS_PER_SECOND), LINE_SECONDS) or 1
+    for first in range(0, len(peaks), width := seconds * PEAKS_PER_SECOND):
+        start = excerpt.start + first // PEAKS_PER_SECOND
+        heights = [max(peak, 1) for peak in peaks[first : first + width]]
+        outline = "".join(f"M{place}.5 {LEVELS - each}v{2 * each}" for place, each in enumerate(heights))
+        cuts = [cut for cut in excerpt.cuts if cut.start < start + seconds and cut.end > start]
+        yield Line(start, seconds, outline, cuts)

@@ -1,0 +1,122 @@
+"""Of a manifest, the clips nearest to each threshold, and the minutes of a recording that best show its cuts."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.plan.ledger import mask_of, source_text
+from prebake.recipe import Recipe
+from prebake.report.numbers import in_brief, numbers_in, thresholds_of
+from prebake.sources.location import Location
+from prebake.store.auditions import Audition, Cut, Excerpt
+from prebake.store.digests import Digest, digest_of_values
+from prebake.store.manifest import VALUE, Manifest, Partition, keys_of
+
+CLIPS_ON_A_SIDE = 2
+MOST_THRESHOLDS = 6
+MOST_LETTERS = 600
+EXCERPT_SECONDS = 180
+LATEST_EXCERPT = 1800  # all that comes before an excerpt is decoded too
+MOST_CUTS = 400
+
+Shown = TypeVar("Shown", Audition, Excerpt)
+
+
+@dataclass(frozen=True)
+class Chosen(Generic[Shown]):
+    shown: Shown
+    location: Location  # with `digest`, of the sample to read for it
+    digest: Digest
+
+
+def choose_clips(manifest: Manifest, recipe: Recipe) -> list[Chosen[Audition]]:
+    """For a condition that is no range, the first that it dropped."""
+    lines = [(name, each) for name, condition in recipe.keep_if.items() for each in thresholds_of(condition) or [None]]
+    best: dict[tuple[str, float | None, bool], list[tuple[float, Chosen[Audition]]]] = defaultdict(list)
+    for partition in manifest.partitions() if lines else []:
+        for name, threshold in lines[:MOST_THRESHOLDS]:
+            for is_kept, distance, row in _nearest(
+                partition.samples, name, threshold, thresholds_of(recipe.keep_if[name])
+            ):
+                side = best[name, threshold, is_kept]
+                side.append((distance, _clip(partition[row : row + 1], recipe, name, threshold, is_kept)))
+                side[:] = sorted(side, key=lambda each: each[0])[:CLIPS_ON_A_SIDE]
+    return [clip for side in best.values() for _, clip in side]
+
+
+def _nearest(
+    samples: pa.Table, name: str, threshold: float | None, ends: list[float]
+) -> Iterator[tuple[bool, float, int]]:
+    if VALUE + name not in samples.column_names:
+        return
+    dropped = mask_of(pc.equal(samples["dropped_by"], name))
+    if threshold is None:
+        yield from ((False, 0, row) for row in np.flatnonzero(dropped)[:CLIPS_ON_A_SIDE].tolist())
+        return
+    numbers = numbers_in(samples[VALUE + name])
+    distances = abs(numbers - threshold)
+    kept = mask_of(pc.and_(samples["dropped_by"].is_null(), samples["reason"].is_null())) & np.isfinite(numbers)
+    dropped &= distances <= np.min([abs(numbers - end) for end in ends], axis=0)  # not those beyond the other end
+    for is_kept, rows in ((False, np.flatnonzero(dropped)), (True, np.flatnonzero(kept))):
+        nearest = rows[np.argsort(distances[rows], kind="stable")[:CLIPS_ON_A_SIDE]]
+        yield from ((is_kept, distances[row], row) for row in nearest.tolist())
+
+
+def _clip(one: Partition, recipe: Recipe, name: str, threshold: float | None, is_kept: bool) -> Chosen[Audition]:
+    [sample], text = one.samples.to_pylist(), source_text(one)[0].as_py()
+    judged = {column: sample.get(VALUE + column) for column in [name, *recipe.keep_if]}
+    shown = Audition(
+        id=sample["id"],
+        digest=sample["digest"],
+        column=name,
+        threshold=threshold,
+        is_kept=is_kept,
+        text=text and text[:MOST_LETTERS],
+        values={column: in_brief(value)[:MOST_LETTERS] for column, value in judged.items() if value is not None},
+        keys=[keys_of(one.samples, step)[0].as_py() for step in range(len(recipe.features))],
+    )
+    return Chosen(shown, Location.loads(sample["location"]), sample["digest"])
+
+
+def choose_excerpt(manifest: Manifest, recipe: Recipe) -> Chosen[Excerpt] | None:
+    """From the first partition that has spans: the first minutes with kept and dropped ones, if any have both."""
+    cut = pa.array([source.label for source in recipe.sources if source.cut], pa.string())
+    for samples in manifest.samples() if len(cut) else []:
+        spans = _spans(samples.filter(pc.is_in(samples["source"], cut)))
+        early = spans.filter(pc.less(spans["start"], LATEST_EXCERPT))
+        early = early.append_column("turn", pc.floor(pc.divide(early["start"], EXCERPT_SECONDS)))
+        groups = early.group_by(["file", "turn"], use_threads=False).aggregate(
+            [([], "count_all"), ("dropped_by", "count")]
+        )
+        if len(groups):
+            dropped = groups["dropped_by_count"].to_numpy()
+            kept = groups["count_all"].to_numpy() - dropped
+            [best] = groups.take([np.argmax(2 * (kept > 0) + (dropped > 0))]).to_pylist()
+            own = spans.filter(pc.equal(spans["file"], best["file"]))
+            return _excerpt(best["file"], own, round(best["turn"] * EXCERPT_SECONDS))
+    return None
+
+
+def _spans(samples: pa.Table) -> pa.Table:
+    start, seconds = (pc.struct_field(samples["location"], name) for name in ("offset", "duration"))
+    files = pc.replace_substring_regex(samples["id"], "#[^#]*$", "")
+    columns: dict[str, Any] = {"file": files, "start": start, "end": pc.add(start, seconds)}
+    columns |= {name: samples[name] for name in ("digest", "file_digest", "location", "dropped_by", "dropped_value")}
+    return pa.table(columns).filter(pc.and_(columns["end"].is_valid(), samples["digest"].is_valid()))
+
+
+def _excerpt(file: str, spans: pa.Table, start: int) -> Chosen[Excerpt]:
+    within = pc.and_(pc.greater(spans["end"], start), pc.less(spans["start"], start + EXCERPT_SECONDS))
+    rows = spans.filter(within)[:MOST_CUTS].to_pylist()
+    cuts = [
+        Cut(start=row["start"], end=row["end"], dropped_by=row["dropped_by"], value=row["dropped_value"])
+        for row in rows
+    ]
+    digest = digest_of_values("waveform", rows[0]["file_digest"], start, EXCERPT_SECONDS)
+    shown = Excerpt(id=file, digest=digest, start=start, seconds=EXCERPT_SECONDS, cuts=cuts)
+    return Chosen(shown, Location.loads(rows[0]["location"]), rows[0]["digest"])

@@ -1,9 +1,11 @@
 """`prebake init` writes a recipe that works, and never overwrites a file."""
 
+import numpy as np
 import pytest
 
 from prebake.recipe import load_recipe
 from prebake.yaml_file import read_yaml
+from support.clips import write_lossless
 from support.project import Project, invoke, write_clip
 from support.sources import speech_parquet, write_files
 
@@ -78,3 +80,23 @@ def test_no_source_gives_no_recipe(here, source):
     (here / "empty").mkdir()
     assert invoke("init", source).exit_code == 65
     assert not list(here.glob("*.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text", "cuts"), [(50, False, False), (70, False, True), (70, True, False), (310, True, True)]
+)
+def test_long_recordings_get_a_recipe_that_cuts_them(here, seconds, text, cuts):
+    write_clip(here / "talks" / "a.wav", 0, seconds, rate=8000)
+    if text:
+        (here / "talks" / "a.txt").write_text("all that was said")
+    said = invoke("init", "talks").stderr
+    recipe = load_recipe(here / "talks.yaml")
+    assert (f"last {seconds}.0 s on average" in said, bool(recipe.keep_if)) == (cuts, cuts)
+    kinds = ["transcript", "speech_quality", "codec_tokens", "speech"] if cuts else ["codec_tokens"]
+    assert [step.kind for step in recipe.steps] == kinds
+
+
+def test_long_videos_are_told_how_to_give_their_speech(here):
+    write_lossless(here / "talks" / "a.mkv", np.zeros((620, 16, 16, 3), np.uint8))
+    assert "add `cut: {kind: speech}`" in invoke("init", "talks").stderr
+    assert load_recipe(here / "talks.yaml").features[0].kind == "frames"

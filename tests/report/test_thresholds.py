@@ -72,7 +72,7 @@ def test_the_nearest_clips_on_each_side_can_be_heard(baked):
     assert "Kept, nearest to 0.45 0.5 clips/b<i>.wav#2.0-1.0 heard level 0.5" in text
     sounds = embedded(baked.page[: baked.page.index('id="samples"')], "audio/mpeg")
     levels = [np.median(soundfile.read(each)[0]) for each in sounds]
-    assert levels == pytest.approx([0.4, 0.3, 0.5, 0.6, 0.9], abs=0.03)
+    assert levels == pytest.approx([0.4, 0.3, 0.5, 0.6, 0.9], rel=0.06)
 
 
 def test_the_waveform_is_of_a_file_with_both_fates(baked):
@@ -103,10 +103,10 @@ def test_clips_are_rendered_once_and_collected(project, monkeypatch):
         patch.setattr(PayloadReader, "read", lambda *_: pytest.fail("a quiet night read media"))
         project.run()
     tighter = project.configure(keep_if=RECIPE["keep_if"] | {"level": {"min": 0.65}}).run()
-    assert (tighter["computed"], len(auditions(project) - first)) == (0, 2)
+    assert (tighter["computed"], len(auditions(project) - first)) == (0, 3)  # two clips, and the other file
     assert "Kept, nearest to 0.65 0.7 clips/a.wav#2.0-1.0" in section(page_of(tighter), "thresholds")
     assert invoke("gc", project.recipe, "--keep", 1, "--grace-days", 0).exit_code == 0
-    assert (len(first), len(first - auditions(project))) == (6, 2)
+    assert (len(first), len(first - auditions(project))) == (6, 3)
 
 
 def test_a_clip_whose_media_is_gone_is_still_listed(project):

@@ -5,7 +5,12 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from prebake.console import duration, log
 from prebake.errors import TerminalError
 from prebake.features.codec_tokens import NANO_CODEC
 from prebake.hub import dataset_id
@@ -19,14 +24,15 @@ from prebake.store.workspace import Workspace, workspace_for
 
 DEFAULT_MODEL = "kyutai/mimi"  # it needs no NeMo
 TRIED_SAMPLES = 5
+LONG_SECONDS = 60  # on average. Longer files are recordings to cut, not clips
+LONG_WITH_TEXT_SECONDS = 300  # cutting loses their transcripts, so it takes more to propose it
 
 _TEMPLATE = """\
 name: {name}
 # schedule: "0 2 * * *"  # in Airflow, every night
 sources:
   - {kind}: {source}
-features:
-{feature}
+{work}
 publish:
   - path: {out}
   # - hub: you/{name}  # private, unless you add `private: false`
@@ -34,6 +40,23 @@ publish:
 _FRAMING = """
     resolution: 480  # or 256, 720, 1080, auto, original
     max_frames: 121"""
+_CUTTING = """\
+cut: {{kind: speech, min_seconds: 2, max_seconds: 20}}  # for other sound: {{kind: windows, seconds: 10}}
+audio: {{loudness: -23, trim: true}}  # what the codec is given
+features:
+  - kind: transcript
+    model: openai/whisper-small
+  - kind: speech_quality
+{codec}
+keep_if:
+  dnsmos: {{min: 3.0}}  # the report shows what this drops, and another threshold reuses the scores"""
+
+
+class _Finding(NamedTuple):
+    media: Medium
+    seconds: float = 0  # the mean length of the samples that were tried
+    is_raw: bool = False
+    trouble: TerminalError | None = None
 
 
 def write_starter(source: str, output: Path | None, model: str | None) -> Path:
@@ -47,12 +70,13 @@ def write_starter(source: str, output: Path | None, model: str | None) -> Path:
     entry = {kind: _from(folder, target) if kind == "path" else target}
     model = _from(folder, model, explicit=True) if model and os.path.exists(model) else model
     recipe = parse_recipe({"name": name, "sources": [entry], "features": [{"kind": "codec_tokens"}]}, path)
-    media, trouble = _try_source(recipe.sources, Workspace.open(workspace_for(path)))
+    media, seconds, is_raw, trouble = _try_source(recipe.sources, Workspace.open(workspace_for(path)))
+    feature = _feature(media, model)
     text = _TEMPLATE.format(
         name=_scalar(name),
         kind=kind,
         source=_scalar(entry[kind]),
-        feature=_feature(media, model),
+        work=_CUTTING.format(codec=feature) if is_raw else f"features:\n{feature}",
         out=_scalar(_beside(folder, name, target if kind == "path" else None)),
     )
     if trouble and not _ASKS_FOR_A_KEY.search(str(trouble)):
@@ -60,29 +84,48 @@ def write_starter(source: str, output: Path | None, model: str | None) -> Path:
     _create(path, text)
     if trouble:
         raise TerminalError(f"Wrote {path}, which needs one choice from you. {trouble}")
+    if is_raw:
+        log.info(
+            "The files tried last %s on average, too long to train on, so the recipe cuts them at pauses in speech, "
+            "transcribes each clip and keeps the clean ones. To use them whole, take out `cut:`.",
+            duration(seconds),
+        )
+    elif media is VISUAL and seconds > LONG_SECONDS:
+        log.info(
+            "The recipe takes each video's first frames. For their speech instead, add `cut: {kind: speech}`, and make "
+            "the features `transcript`, `speech_quality` and `codec_tokens`."
+        )
     return path
 
 
-def _try_source(sources: list[Source], workspace: Workspace) -> tuple[Medium, TerminalError | None]:
+def _try_source(sources: list[Source], workspace: Workspace) -> _Finding:
     """Audio, unless the source has none that decodes and does have scenes or pictures, or names videos in a table."""
     trouble = None
     try:
-        samples = build_manifest(sources, workspace, TRIED_SAMPLES, AUDIO).whole().samples
-        if probe(samples, AUDIO).forms and not all(map(VISUAL.holds, samples["id"].to_pylist())):
-            return AUDIO, None
+        tried = build_manifest(sources, workspace, TRIED_SAMPLES, AUDIO).whole()
+        decodes = probe(tried.samples, AUDIO, only_openings=True).forms
+        if decodes and not all(map(VISUAL.holds, tried.samples["id"].to_pylist())):
+            has_text = "text" in tried.metadata.column_names and tried.metadata["text"].null_count < len(tried)
+            seconds = _mean_seconds(tried.samples)
+            return _Finding(AUDIO, seconds, is_raw=seconds > (LONG_WITH_TEXT_SECONDS if has_text else LONG_SECONDS))
     except TerminalError as error:
         trouble = error
     with suppress(TerminalError):
         reasons = build_manifest(sources, workspace, TRIED_SAMPLES, SCENES).whole().samples["reason"].to_pylist()
         if {None, "missing_file"} & set(reasons):  # any other JSON is taken for a broken capture
-            return SCENES, None
+            return _Finding(SCENES)
     try:
-        if probe(build_manifest(sources, workspace, TRIED_SAMPLES, VISUAL).whole().samples, VISUAL).forms:
-            return (AUDIO, trouble) if trouble and "could be" in str(trouble) else (VISUAL, None)
+        samples = build_manifest(sources, workspace, TRIED_SAMPLES, VISUAL).whole().samples
+        if probe(samples, VISUAL).forms and not (trouble and "could be" in str(trouble)):
+            return _Finding(VISUAL, _mean_seconds(samples))
     except TerminalError as error:
         if trouble and "holds no audio" in str(trouble) and "holds no" not in str(error):
-            return VISUAL, error
-    return AUDIO, trouble
+            return _Finding(VISUAL, trouble=error)
+    return _Finding(AUDIO, trouble=trouble)
+
+
+def _mean_seconds(samples: pa.Table) -> float:
+    return float(pc.mean(samples["seconds"]).as_py() or 0)
 
 
 def _feature(media: Medium, model: str | None) -> str:

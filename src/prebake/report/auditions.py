@@ -9,7 +9,7 @@ import pyarrow as pa
 from prebake.errors import TerminalError
 from prebake.report.numbers import in_brief
 from prebake.report.subject import Subject
-from prebake.store.auditions import PEAKS_PER_SECOND, Audition, Auditions, Cut, Excerpt, Waveform, rendering_file
+from prebake.store.auditions import PEAKS_PER_SECOND, Audition, Auditions, DrawnCut, Excerpt, Outline, rendering_file
 from prebake.store.reports import Exhibit, Preview
 from prebake.store.roles import with_role
 from prebake.store.run import Run
@@ -19,23 +19,23 @@ LINE_SECONDS = 60
 LEVELS = 100
 
 
-class Heard(NamedTuple):
+class Played(NamedTuple):
     clip: Audition
     sound: Exhibit | None  # None if its media was not at hand
     words: str | None  # that a feature heard
     values: dict[str, str]
 
 
-class Line(NamedTuple):
+class Strip(NamedTuple):
     """Of a waveform, which wraps as text does."""
 
     start: int
     seconds: int
     outline: str  # an SVG path, in peaks and levels
-    cuts: list[Cut]
+    cuts: list[DrawnCut]
 
 
-def read_auditions(subject: Subject) -> tuple[list[Heard], tuple[Excerpt, list[Line]] | None]:
+def read_auditions(subject: Subject) -> tuple[list[Played], tuple[Excerpt, list[Strip]] | None]:
     if not ((run := subject.own_run) and subject.previews):
         return [], None
     chosen = Auditions.of(run)
@@ -44,12 +44,12 @@ def read_auditions(subject: Subject) -> tuple[list[Heard], tuple[Excerpt, list[L
     return clips, (chosen.excerpt, lines) if chosen.excerpt and lines else None
 
 
-def _heard(subject: Subject, run: Run, clip: Audition) -> Heard:
+def _heard(subject: Subject, run: Run, clip: Audition) -> Played:
     sound, values = None, dict(_computed(subject, clip))
     with suppress(TerminalError, FileNotFoundError):
         [sound] = Preview.read(rendering_file(Workspace.of(run).root, clip.digest)).exhibits
     words = values.pop(subject.words_column or "", None)
-    return Heard(clip, sound, words, clip.values | values)
+    return Played(clip, sound, words, clip.values | values)
 
 
 def _computed(subject: Subject, clip: Audition) -> Iterator[tuple[str, str]]:
@@ -62,9 +62,9 @@ def _computed(subject: Subject, clip: Audition) -> Iterator[tuple[str, str]]:
                 yield name, in_brief(row[name.removeprefix(feature.prefix)][0].as_py())
 
 
-def _lines(run: Run, excerpt: Excerpt) -> Iterator[Line]:
+def _lines(run: Run, excerpt: Excerpt) -> Iterator[Strip]:
     try:
-        peaks = Waveform.read(rendering_file(Workspace.of(run).root, excerpt.digest)).peaks
+        peaks = Outline.read(rendering_file(Workspace.of(run).root, excerpt.digest)).peaks
     except (TerminalError, FileNotFoundError):
         return
     seconds = min(-(-len(peaks) // PEAKS_PER_SECOND), LINE_SECONDS) or 1
@@ -73,4 +73,4 @@ def _lines(run: Run, excerpt: Excerpt) -> Iterator[Line]:
         heights = [max(peak, 1) for peak in peaks[first : first + width]]
         outline = "".join(f"M{place}.5 {LEVELS - each}v{2 * each}" for place, each in enumerate(heights))
         cuts = [cut for cut in excerpt.cuts if cut.start < start + seconds and cut.end > start]
-        yield Line(start, seconds, outline, cuts)
+        yield Strip(start, seconds, outline, cuts)

@@ -13,7 +13,7 @@ from prebake.plan.ledger import mask_of, source_text
 from prebake.recipe import Recipe
 from prebake.report.numbers import in_brief, numbers_in, thresholds_of
 from prebake.sources.location import Location
-from prebake.store.auditions import Audition, Cut, Excerpt
+from prebake.store.auditions import Audition, DrawnCut, Excerpt
 from prebake.store.digests import Digest, digest_of_values
 from prebake.store.manifest import VALUE, Manifest, Partition, keys_of
 
@@ -114,7 +114,7 @@ def _excerpt(file: str, spans: pa.Table, start: int) -> Chosen[Excerpt]:
     within = pc.and_(pc.greater(spans["end"], start), pc.less(spans["start"], start + EXCERPT_SECONDS))
     rows = spans.filter(within)[:MOST_CUTS].to_pylist()
     cuts = [
-        Cut(start=row["start"], end=row["end"], dropped_by=row["dropped_by"], value=row["dropped_value"])
+        DrawnCut(start=row["start"], end=row["end"], dropped_by=row["dropped_by"], value=row["dropped_value"])
         for row in rows
     ]
     digest = digest_of_values("waveform", rows[0]["file_digest"], start, EXCERPT_SECONDS)

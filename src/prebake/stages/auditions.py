@@ -20,7 +20,7 @@ from prebake.recipe import Recipe
 from prebake.report.exhibits import sound
 from prebake.report.nearest import Chosen, choose_clips, choose_excerpt
 from prebake.sources.payload_reader import PayloadReader
-from prebake.store.auditions import PEAKS_PER_SECOND, Auditions, Excerpt, Waveform, choice_file, rendering_file
+from prebake.store.auditions import PEAKS_PER_SECOND, Auditions, Excerpt, Outline, choice_file, rendering_file
 from prebake.store.formats import Document
 from prebake.store.manifest import Manifest
 from prebake.store.reports import Preview
@@ -77,7 +77,7 @@ def _waveform(payload: Payload, excerpt: Excerpt) -> Document:
             peaks, np.arange(done, done := done + len(block)) * PEAKS_PER_SECOND // recording.rate, abs(block)
         )
     peaks = peaks[: -(-done * PEAKS_PER_SECOND // recording.rate)]
-    return Waveform(peaks=np.round(100 * peaks / peaks.max(initial=1e-9)).astype(int).tolist())
+    return Outline(peaks=np.round(100 * peaks / peaks.max(initial=1e-9)).astype(int).tolist())
 
 
 def _between(recording: Recording, start: Seconds, end: Seconds) -> Iterator[Samples]:

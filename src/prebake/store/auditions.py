@@ -26,7 +26,7 @@ class Audition(Record):
     keys: list[Digest | None]  # in each feature's cache
 
 
-class Cut(Record):
+class DrawnCut(Record):
     start: float  # in the file
     end: float
     dropped_by: str | None
@@ -40,10 +40,10 @@ class Excerpt(Record):
     digest: Digest  # of those minutes
     start: int
     seconds: int  # at most
-    cuts: list[Cut]
+    cuts: list[DrawnCut]
 
 
-class Waveform(Document):
+class Outline(Document):
     peaks: list[int]  # from 0 to 100, which is the loudest
 
 
@@ -67,5 +67,5 @@ def choice_file(run: Run) -> Path:
 
 
 def rendering_file(workspace: Path, digest: Digest) -> Path:
-    """A clip's `Preview`, or an excerpt's `Waveform`."""
+    """A clip's `Preview`, or an excerpt's `Outline`."""
     return workspace / AUDITIONS / f"{digest}.json"

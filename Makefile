@@ -37,6 +37,7 @@ down logs: install
 
 bench: install-models
 	.venv-models/bin/python -m benchmarks.models $(BENCH_ARGS)
+	$(if $(BENCH_ARGS),,.venv-models/bin/python -m benchmarks.chain)
 
 install: .venv/.installed
 install-models: .venv-models/.installed

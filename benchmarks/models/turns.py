@@ -19,6 +19,7 @@ class Process:
         self._child: subprocess.Popen | None = None
         self._turns: list[tuple[float, float]] = []
         self.peak_bytes = 0
+        self.processor_seconds = 0.0  # once it has ended; with those of its children
         self.status: int | None = None
 
     def seconds(self, start: float = 0, end: float = float("inf")) -> float:
@@ -50,6 +51,7 @@ class Process:
         if ended:
             self.status = self._child.returncode = os.waitstatus_to_exitcode(status)
             self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * 1024)  # the kernel misses no spike
+            self.processor_seconds = usage.ru_utime + usage.ru_stime
             return
         with suppress(psutil.NoSuchProcess):
             family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]

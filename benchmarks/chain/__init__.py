@@ -1,0 +1,1 @@
+"""Cutting, scoring, transcribing and encoding: a whole `prebake run` against a plain script."""

@@ -6,7 +6,7 @@ UV_VERSION = 0.13.15
 INDEXES = $(if $(PIP_INDEX_URL),--default-index $(PIP_INDEX_URL)) $(addprefix --find-links ,$(PIP_FIND_LINKS))
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 IN_PARALLEL = -n 2 --dist loadfile --no-loadscope-reorder
-FAMILIES ?= base transformers vision torchaudio funasr nemo
+FAMILIES ?= base speech transformers vision torchaudio funasr nemo
 PREBAKE_IMAGE ?= prebake-{family}:$(VERSION)
 # Folders of packages that add kinds of feature. Every image gets them, because every stage reads the recipe.
 PREBAKE_KINDS ?=
@@ -21,7 +21,7 @@ add_kinds = $(if $(PREBAKE_KINDS),$(foreach kind,$(PREBAKE_KINDS), \
 export STACK ?= .stack
 RUN_STACK = PREBAKE_IMAGE="$(PREBAKE_IMAGE)" .venv/bin/python -m prebake_airflow.stack
 
-.PHONY: demo up join down logs bench airflow-image install install-models test test-all test-models test-docker test-stack test-slow lint images kinds pins
+.PHONY: demo up join down logs bench airflow-image install install-models test test-all test-models test-docker test-slow lint images kinds pins
 
 demo: install
 	@.venv/bin/python -m prebake_airflow recipes/demo.yaml
@@ -43,30 +43,29 @@ install: .venv/.installed
 install-models: .venv-models/.installed
 
 .venv/.installed: requirements/dev.txt
+# Not for .venv-models: most of its 7 GB is never imported, and Python compiles the rest as it goes.
+.venv/.installed: COMPILE = --compile-bytecode
 .venv-models/.installed: requirements/models.txt
 %/.installed: pyproject.toml
 	@test -n "$(PYTHON)" || { echo "prebake needs Python 3.11 or 3.12. Name one: make PYTHON=/path/to/python"; exit 1; }
 	test -x $*/bin/pip || $(PYTHON) -m venv $*
 	$*/bin/pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
-	$*/bin/uv pip install --quiet --python $* --compile-bytecode $(INDEXES) -r $(filter %.txt,$^) -e .
+	$*/bin/uv pip install --quiet --python $* $(COMPILE) $(INDEXES) -r $(filter %.txt,$^) -e .
 	@touch $@
 
 test: install
 	.venv/bin/pytest $(IN_PARALLEL) -m "not models and not docker and not slow"
 
-test-all: test test-stack test-docker test-slow test-models
+test-all: test test-slow test-models test-docker
 
 test-models: install install-models
 	.venv-models/bin/pytest $(IN_PARALLEL) tests/models
 
 test-docker: install install-models
-	.venv/bin/pytest -m docker --ignore tests/containers/test_stack.py
+	.venv/bin/pytest tests/containers
 
 test-slow: install
-	.venv/bin/pytest -m slow
-
-test-stack: install
-	.venv/bin/pytest tests/containers/test_stack.py
+	.venv/bin/pytest $(IN_PARALLEL) -m slow
 
 lint: install
 	.venv/bin/ruff check .

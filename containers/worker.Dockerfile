@@ -25,29 +25,46 @@ COPY plugins /src/plugins
 COPY dags /src/dags
 RUN uv build --wheel --out-dir /dist /src
 
-FROM runtime AS base
+# Every family shares this layer. Docker's classic builder builds all stages above its target, so the light ones come first.
+FROM runtime AS with-base
 COPY requirements/base.txt /opt/
 RUN uv pip install --requirements /opt/base.txt
+
+FROM with-base AS base
 COPY --from=wheel /dist /opt/dist
 RUN uv pip install --no-deps /opt/dist/*.whl
 USER prebake
 
-FROM runtime AS transformers
+# silero-vad asks for torch, but prebake only reads its ONNX file.
+FROM with-base AS speech
+COPY requirements/speech.txt /opt/
+RUN uv pip install --no-deps --requirements /opt/speech.txt
+COPY --from=wheel /dist /opt/dist
+RUN uv pip install --no-deps /opt/dist/*.whl
+USER prebake
+
+# torch's own CUDA libraries are not in the pin files, and come as its dependencies.
+FROM with-base AS with-torch
 COPY requirements/transformers.txt /opt/
+RUN uv pip install --constraints /opt/transformers.txt torch
+
+FROM with-torch AS transformers
 RUN uv pip install --requirements /opt/transformers.txt
 COPY --from=wheel /dist /opt/dist
 RUN uv pip install --no-deps /opt/dist/*.whl
 USER prebake
 
-FROM runtime AS vision
+FROM with-torch AS vision
 COPY requirements/vision.txt /opt/
 RUN uv pip install --requirements /opt/vision.txt
 COPY --from=wheel /dist /opt/dist
 RUN uv pip install --no-deps /opt/dist/*.whl
 USER prebake
 
-# The three families that need torchaudio share its 6 GB layer.
-FROM runtime AS with-torchaudio
+# The three families that need torchaudio share its 6 GB layer. With BYTECODE=0 they build sooner, and start later.
+FROM with-base AS with-torchaudio
+ARG BYTECODE=1
+ENV UV_COMPILE_BYTECODE=$BYTECODE
 COPY requirements/torchaudio.txt /opt/
 RUN uv pip install --no-deps --requirements /opt/torchaudio.txt
 

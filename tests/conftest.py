@@ -34,8 +34,9 @@ def shared_data():
 
 
 def pytest_collection_modifyitems(items):
-    """Files that run a DAG are the slow ones. Started first, they leave no worker idle at the end."""
-    items.sort(key=lambda item: not {"run_dag", "try_dag"} & vars(item.module).keys())
+    """The slow files go first. So no worker is idle at the end, and images are built while the stack's tests wait."""
+    slowest = ["Stack", "Site", "run_dag", "try_dag"]
+    items.sort(key=lambda item: [name not in vars(item.module) for name in slowest])
 
 
 def pytest_runtest_setup(item):

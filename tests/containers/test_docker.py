@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from support.airflow import AIRFLOW_PYTHON, run_dag, task_states, try_dag
-from support.engine import IMAGE, build_images, docker, running_engine
+from support.engine import IMAGE, docker
 from support.project import ROOT, wait_for
 from support.speech import DEMO_CLIPS
 
@@ -20,56 +20,15 @@ pytestmark = [pytest.mark.docker, pytest.mark.timeout(1800)]
 SETTINGS = {"PREBAKE_IMAGE": IMAGE, "PREBAKE_DOCKER_NETWORK": "host", "PREBAKE_RUNNER": "docker"}
 
 
-@pytest.fixture(scope="module")
-def engine_with_no_gpu(engine):
-    with running_engine(gpus=0) as plain:
-        with subprocess.Popen(["docker", "save", IMAGE.format(family="base")], stdout=subprocess.PIPE) as saved:
-            docker("--host", plain.address, "load", stdin=saved.stdout)
-        yield plain
-
-
-def test_a_gpu_is_requested_and_its_absence_is_clear(engine_with_no_gpu, project):
-    project.add_clips(1)
-    finished = try_dag(
-        project.configure(device="cuda"), environment=SETTINGS | {"DOCKER_HOST": engine_with_no_gpu.address}
-    )
-    assert finished.returncode == 65
-    assert "this Docker engine offers no GPU" in finished.stderr
-    assert docker("--host", engine_with_no_gpu.address, "ps", "--all", "--quiet") == ""
-
-
-def test_a_shard_goes_on_from_its_checkpoint_after_the_engine_restarts(engine_with_no_gpu, project):
-    engine = engine_with_no_gpu
-    project.add_clips(5)
-    project.workspace.mkdir()
-    hold, journal = project.workspace / "hold", project.workspace / "journal"
-    hold.touch()
-    journal.touch()
-    # With an image of its own, the feature asks for a GPU, and has to do without.
-    feature = {"kind": "loudness", "hold": hold, "journal": journal, "image": IMAGE.format(family="base") + ":latest"}
-    project.configure(features=[feature], checkpoint_seconds=0)
-    with ThreadPoolExecutor() as pool:
-        run = pool.submit(run_dag, project, environment=SETTINGS | {"DOCKER_HOST": engine.address})
-        try:
-            wait_for(lambda: list(project.workspace.glob("cache/*/*.parquet")) or run.done(), seconds=300)
-            engine.stop()
-        finally:
-            hold.unlink()
-        engine.start()
-        assert run.result()["rows"] == len(journal.read_text().splitlines()) == 5
-    state, attempts = task_states(project.workspace / "airflow")["precompute[0]"]
-    assert (state, attempts > 1) == ("success", True)
-    assert docker("--host", engine.address, "ps", "--all", "--quiet") == ""
-
-
-@pytest.mark.parametrize("family", ["base", "vision"])
+@pytest.mark.parametrize(
+    "family", [pytest.param(family, marks=pytest.mark.images(family)) for family in ("base", "speech", "vision")]
+)
 def test_images_do_not_run_as_root(engine, family):
-    build_images(family)
     assert docker("run", "--rm", "--network=none", "--entrypoint=id", IMAGE.format(family=family), "-u") == "10001"
 
 
+@pytest.mark.images("vision")
 def test_frames_and_latents_run_as_the_calling_user_who_has_no_name_in_their_images(engine, project):
-    build_images("vision")
     project.clips.mkdir()
     Image.radial_gradient("L").save(project.clips / "glow.png")
     (project.root / "disk").mkdir()
@@ -108,8 +67,8 @@ save_emotion2vec(pathlib.Path(sys.argv[1], "teacher"))
 """
 
 
+@pytest.mark.images("funasr", "nemo")
 def test_codec_tokens_and_teacher_states_each_run_in_their_own_image(engine, project):
-    build_images("funasr", "nemo")
     models_python = ROOT / ".venv-models" / "bin" / "python"
     subprocess.run([models_python, "-c", SAVE_SEEDED_MODELS, project.root], cwd=ROOT / "tests", check=True)
     project.clips.mkdir()
@@ -120,9 +79,40 @@ def test_codec_tokens_and_teacher_states_each_run_in_their_own_image(engine, pro
     started = time.time()
     assert run_dag(project, environment=SETTINGS)["computed"] == 6
 
-    period = [f"--since={started}", f"--until={time.time()}"]
-    images = docker("events", *period, "--filter=event=start", "--format={{.Actor.Attributes.image}}").split()
+    images = engine.stage_images(since=started)
     assert sorted(images) == [IMAGE.format(family=family) for family in ("base", "base", "base", "funasr", "nemo")]
     rows = project.rows().values()
     assert len(rows) == 3
     assert all(abs(len(row["states"]) - 4 * len(row["nano_layer_4"])) <= 5 for row in rows)  # 50 Hz and 12.5 Hz
+
+
+def test_a_gpu_is_requested_and_its_absence_is_clear(engine_with_no_gpu, project):
+    project.add_clips(1)
+    finished = try_dag(project.configure(device="cuda"), environment=SETTINGS)
+    assert finished.returncode == 65
+    assert "this Docker engine offers no GPU" in finished.stderr
+    assert docker("ps", "--all", "--quiet", "--filter=label=prebake.stage") == ""
+
+
+def test_a_shard_goes_on_from_its_checkpoint_after_the_engine_restarts(engine_with_no_gpu, project):
+    engine = engine_with_no_gpu
+    project.add_clips(5)
+    project.workspace.mkdir()
+    hold, journal = project.workspace / "hold", project.workspace / "journal"
+    hold.touch()
+    journal.touch()
+    # With an image of its own, the feature asks for a GPU, and has to do without.
+    feature = {"kind": "loudness", "hold": hold, "journal": journal, "image": IMAGE.format(family="base") + ":latest"}
+    project.configure(features=[feature], checkpoint_seconds=0)
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(run_dag, project, environment=SETTINGS)
+        try:
+            wait_for(lambda: list(project.workspace.glob("cache/*/*.parquet")) or run.done(), seconds=300)
+            engine.stop()
+        finally:
+            hold.unlink()
+        engine.start(gpus=False)
+        assert run.result()["rows"] == len(journal.read_text().splitlines()) == 5
+    state, attempts = task_states(project.workspace / "airflow")["precompute[0]"]
+    assert (state, attempts > 1) == ("success", True)
+    assert docker("ps", "--all", "--quiet", "--filter=label=prebake.stage") == ""

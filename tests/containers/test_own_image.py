@@ -24,9 +24,7 @@ def test_a_kind_of_your_own_computes_in_its_own_image(engine, project, tmp_path)
     environment = {"PREBAKE_IMAGE": IMAGE, "PREBAKE_RUNNER": "docker", "PYTHONPATH": bare}
     summary = run_dag(use_example_recipe(project), environment=environment | {"PREBAKE_DOCKER_NETWORK": "none"})
 
-    period = [f"--since={started}", f"--until={time.time()}"]
-    images = docker("events", *period, "--filter=event=start", "--format={{.Actor.Attributes.image}}").split()
-    assert images == [base, voice, base, base]
+    assert engine.stage_images(since=started) == [base, voice, base, base]
     assert summary["computed"] == sum(row["voiced_share"] > 0.5 for row in project.rows().values()) == 12
     installed = docker("run", "--rm", "--network=none", "--entrypoint=uv", base, "pip", "list")
     assert ("prebake-voice" in installed, "webrtcvad" in installed) == (True, False)

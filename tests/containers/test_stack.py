@@ -12,7 +12,7 @@ import requests
 import soundfile
 from playwright.sync_api import expect
 
-from support.engine import build_images, docker
+from support.engine import docker
 from support.project import ROOT, read_rows, wait_for, write_clip
 from support.stack import Stack, containers
 
@@ -30,7 +30,6 @@ def add_clips(folder, seeds):
 
 @pytest.fixture(scope="module")
 def stack(engine, tmp_path_factory, shared_data):
-    build_images("transformers")
     stack = Stack(tmp_path_factory.mktemp("stack") / "a team's $HOME", engine)
     data, switches = stack.data, stack.workspace  # the stages can write to the workspace
 
@@ -102,6 +101,7 @@ def trigger_from_the_form(stack, page, dag, fill):
     return run
 
 
+@pytest.mark.images("transformers")
 def test_a_person_triggers_a_run_watches_its_shards_and_opens_its_report(stack, page):
     run = trigger_from_the_form(
         stack, page, "prebake_speech", lambda form: form.locator("input[name=element_shards]").fill("2")

@@ -30,7 +30,7 @@ def installed(tmp_path):
     return os.environ | {"PYTHONPATH": f"{target}:{os.environ['PYTHONPATH']}"}
 
 
-@pytest.mark.docker
+@pytest.mark.slow
 def test_it_serves_the_dags_and_reports_on_loopback_and_leaves_nothing_running(project, installed):
     project.add_clips(3)
     command = [sys.executable, "-m", "prebake", "ui", f"--port={(port := free_port())}"]

@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager, nullcontext
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,7 @@ from support.project import ROOT, wait_for
 
 BASE = "prebake-test-os"
 IMAGE = "prebake-test-{family}"
-BUILD_SETTINGS = [f"PREBAKE_IMAGE={IMAGE}", f"BUILD_ARGS=--network host --build-arg BASE={BASE}"]
+BUILD_SETTINGS = [f"PREBAKE_IMAGE={IMAGE}", f"BUILD_ARGS=--network host --build-arg BASE={BASE} --build-arg BYTECODE=0"]
 # These leave the machine's own network alone.
 ISOLATED = ["--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none"]
 
@@ -29,20 +31,20 @@ def succeeds(*arguments):
 class Engine:
     """Always one of our own, because the tests restart it and give it stand-in GPUs."""
 
-    def __init__(self, folder, gpus):
+    def __init__(self, folder):
         self.folder, self.address = folder, f"unix://{folder}/socket"
         self.programs = folder / "bin"
-        self.programs.mkdir(exist_ok=True)
+        self.programs.mkdir(parents=True, exist_ok=True)
         # With NVIDIA's hook on its path, the engine takes device requests. This one hands over no device.
-        stand_ins = {"nvidia-container-runtime-hook": "cat >/dev/null", "nvidia-smi": f"seq 0 {gpus - 1}"}
-        for name, script in stand_ins.items() if gpus else []:
+        for name, script in {"nvidia-container-runtime-hook": "cat >/dev/null", "nvidia-smi": "seq 0 1"}.items():
             (self.programs / name).write_text(f"#!/bin/sh\n{script}\n")
             (self.programs / name).chmod(0o755)
+        self.builder, self.builds = ThreadPoolExecutor(1), {}
 
-    def start(self):
+    def start(self, gpus=True):
         folder = self.folder
         places = [f"--data-root={folder}/data", f"--exec-root={folder}/exec", f"--pidfile={folder}/pid"]
-        environment = os.environ | {"PATH": f"{self.programs}:{os.environ['PATH']}"}
+        environment = os.environ | ({"PATH": f"{self.programs}:{os.environ['PATH']}"} if gpus else {})
         with open(folder / "log", "a") as log:
             command = ["dockerd", f"--host={self.address}", *places, *ISOLATED]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
@@ -55,34 +57,65 @@ class Engine:
         # dockerd leaves this mounted once a container has used the host's network.
         subprocess.run(["umount", self.folder / "exec/netns/default"], capture_output=True)
 
+    def build(self, family):
+        """Once, in the background, and after those that were asked for earlier."""
+        if family not in self.builds:
+            command = ["make", "images", f"FAMILIES={family}", *BUILD_SETTINGS]
+            options = {"cwd": ROOT, "env": os.environ.copy(), "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+            self.builds[family] = self.builder.submit(subprocess.run, command, text=True, **options)
+        return self.builds[family]
 
-@contextmanager
-def running_engine(gpus, keep_in=None):
-    if not (shutil.which("dockerd") and os.geteuid() == 0):
-        pytest.skip("needs dockerd and root")
-    with nullcontext(keep_in) if keep_in else tempfile.TemporaryDirectory(prefix="engine") as folder:
-        Path(folder).mkdir(exist_ok=True)
-        engine = Engine(Path(folder), gpus)
-        engine.start()
-        try:
-            yield engine
-        finally:
-            engine.stop()
+    def wait_for_images(self, *families):
+        for family in families:
+            built = self.build(family).result()
+            assert built.returncode == 0, built.stdout
+
+    def stage_images(self, since):
+        """The image of each stage that has started since then."""
+        period = [f"--since={since}", f"--until={time.time()}"]
+        starts = ["--filter=event=start", "--filter=label=prebake.stage"]
+        return docker("events", *period, *starts, "--format={{.Actor.Attributes.image}}").split()
+
+
+def families_of(item):
+    return [family for mark in item.iter_markers("images") for family in mark.args]
 
 
 @pytest.fixture(scope="session")
-def engine():
-    """An engine with two stand-in GPUs. Name a folder in $TEST_ENGINE to keep its images for the next time."""
-    with running_engine(2, os.environ.get("TEST_ENGINE")) as engine, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DOCKER_HOST", engine.address)
+def engine(request):
+    """It has two stand-in GPUs. Name a folder in $TEST_ENGINE to keep its images for the next time."""
+    if not (shutil.which("dockerd") and os.geteuid() == 0):
+        pytest.skip("needs dockerd and root")
+    with ExitStack() as stack:
+        folder = os.environ.get("TEST_ENGINE") or stack.enter_context(tempfile.TemporaryDirectory(prefix="engine"))
+        engine = Engine(Path(folder))
+        stack.enter_context(pytest.MonkeyPatch.context()).setenv("DOCKER_HOST", engine.address)
+        stack.callback(engine.builder.shutdown, cancel_futures=True)
+        engine.start()
+        stack.callback(engine.stop)
         if not succeeds("image", "inspect", BASE):
             _import_base()
-        build_images("base")
+        # A test mostly waits, so the images of later ones are built meanwhile.
+        for family in ["base", *(family for item in request.session.items for family in families_of(item))]:
+            engine.build(family)
+        engine.wait_for_images("base")
         yield engine
 
 
-def build_images(*families):
-    subprocess.run(["make", "images", f"FAMILIES={' '.join(families)}", *BUILD_SETTINGS], cwd=ROOT, check=True)
+@pytest.fixture(autouse=True)
+def _marked_images(request):
+    if families := families_of(request.node):
+        request.getfixturevalue("engine").wait_for_images(*families)
+
+
+@pytest.fixture
+def engine_with_no_gpu(engine):
+    wait(engine.builds.values())
+    engine.stop()
+    engine.start(gpus=False)
+    yield engine
+    engine.stop()
+    engine.start()
 
 
 def _import_base():

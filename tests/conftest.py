@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -20,6 +21,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run side b
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+# No test cuts the power, and a small run spends much of its time in syncs. Programs that tests start still sync.
+os.fsync = lambda descriptor: None
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -31,6 +35,17 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs the real media in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports torch and more, whose objects the garbage collector would search again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 from importlib import import_module
+from itertools import chain
 
 import pytest
 import typer
@@ -52,6 +53,7 @@ ELSEWHERE = {
     r"\S+ (install -e|run) examples/voice\S*": ("tests/features/test_own_example.py", "test_its_recipe_gets_shards"),
     r"make (up|down|logs)\b.*": ("tests/containers/test_stack.py", "test_it_starts_closed"),
     r"make join .*": ("tests/containers/test_stack.py", "test_a_second_host_joins"),
+    r"prebake \w+ recipes/raw-recordings.yaml.*": ("tests/pipeline/test_raw_recordings.py", "raw-recordings.yaml"),
     r"prebake ui": ("tests/dags/test_ui.py", "test_it_serves_the_dags"),
     r"prebake verify .* --round-trip": ("tests/verify/test_recompute.py", "through_mimi_and_whisper"),
     r"pip install \"\.\[.*": ("tests/cli/test_install.py", "test_the_base_install_runs"),
@@ -177,7 +179,10 @@ def test_the_public_names_are_those_listed():
 
 def test_it_names_every_flag_key_variable_and_reject_reason():
     source = "".join(path.read_text() for folder in ("src", "operators") for path in ROOT.glob(f"{folder}/**/*.py"))
-    kinds = [point.split(":") for point in PROJECT["entry-points"]["prebake.features"].values()]
+    points = PROJECT["entry-points"]
+    kinds = [
+        point.split(":") for point in chain(*(points[f"prebake.{group}"].values() for group in ("features", "cutters")))
+    ]
     sections = [Recipe, FolderSource, HubSource, HubDestination, *(getattr(import_module(m), n) for m, n in kinds)]
     names = {
         *(flag for command in COMMANDS for flag in flags_of(command)),

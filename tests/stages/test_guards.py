@@ -2,6 +2,7 @@
 
 import pytest
 
+from prebake.media.sound.track import Limit
 from support.project import read_rows, write_clip
 
 
@@ -23,7 +24,7 @@ def test_rejects_are_named_counted_and_remembered(project):
 def test_a_retried_reject_can_become_a_row(project, monkeypatch):
     project.configure(max_rejected=0.5).add_clips(2)
     with monkeypatch.context() as patch:
-        patch.setattr("prebake.media.audio.MAX_SECONDS", 0.205)
+        patch.setattr("prebake.media.audio.HELD", Limit(0.205, 1 << 31))
         assert project.run()["rejected"] == 1
     assert project.run()["rejected"] == 1
     assert project.run("--retry-rejects")["rejected"] == 0

@@ -35,7 +35,7 @@ class Edits:
 
     @classmethod
     def read(cls, recipe: Recipe, workspace: Workspace) -> Self:
-        rows = [
+        rows: list[tuple[str, str, str, str | None]] = [
             (EXCLUDED, entry, name, None)
             for source in recipe.sources
             for entry in _exclusions(source)

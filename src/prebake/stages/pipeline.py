@@ -9,8 +9,9 @@ from prebake.stages.download import download
 from prebake.stages.dropping import drop_wave
 from prebake.stages.merge import merge
 from prebake.stages.plan import plan
+from prebake.stages.precompute import check_installed
 from prebake.stages.publish import Summary, publish
-from prebake.stages.worker import precompute_in_worker
+from prebake.stages.worker import precompute_in_worker, worker_python
 from prebake.store.run import Run, RunOptions
 
 
@@ -33,7 +34,9 @@ def _build(recipe_file: Path, workspace: Path, options: RunOptions) -> tuple[Run
             if number:
                 plan(run.folder, number)
             if shards := [shard.number for shard in run.shards_of(number)]:
-                computed += precompute_in_worker(run.folder, shards, every_family=True)
+                if not worker_python():
+                    check_installed(run.folder)
+                computed += precompute_in_worker(run.folder, shards)
         drop_wave(run)
         if not run.plan.partial:
             merge(run.folder)

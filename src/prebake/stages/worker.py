@@ -17,10 +17,10 @@ WORKER_PYTHON = "PREBAKE_WORKER_PYTHON"
 _PARENT_PID = "_PREBAKE_PARENT_PID"
 
 
-def precompute_in_worker(run_folder: Path, shards: Sequence[int] = (), every_family: bool = False) -> int:
+def precompute_in_worker(run_folder: Path, shards: Sequence[int] = ()) -> int:
     """Like `precompute`, in `$PREBAKE_WORKER_PYTHON` if that is set."""
     if not (python := worker_python()):
-        if has_parent() or every_family:  # a container serves only its own
+        if has_parent():  # the process runner; a container serves only its own family
             check_installed(run_folder)
         return precompute(run_folder, shards)
     command = [

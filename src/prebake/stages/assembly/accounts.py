@@ -41,7 +41,7 @@ class Rows:
     def sizes(self) -> NDArray[np.int64]:
         """In bytes, before compression."""
         metadata_bytes = self.partition.metadata.nbytes // len(self.partition)
-        return np.sum([each["_bytes"].to_numpy() for each in self.entries], axis=0) + np.int64(metadata_bytes)
+        return np.asarray(metadata_bytes + sum(each["_bytes"].to_numpy() for each in self.entries))
 
 
 class Accounts:

@@ -29,7 +29,7 @@ def remove_unneeded_media(workspace: Workspace, runs: Sequence[Run], sweep: Swee
     copies = {path for path in workspace.root.glob("hub/??/[!.]*") if sweep.is_old(path)}
     if not copies:
         return
-    needed = set()
+    needed: set[str] = set()
     for run in runs:
         for samples in run.listing.samples():
             for location in samples["location"].drop_null().to_pylist():

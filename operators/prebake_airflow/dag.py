@@ -1,5 +1,9 @@
-"""A recipe's DAG: download → precompute (one task per shard) → merge → publish."""
+"""A recipe's DAG: download → precompute (one task per shard) → merge → publish.
 
+With several rounds: download → cut → plan_measure → measure → plan_precompute → precompute → merge → publish.
+"""
+
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -11,7 +15,15 @@ from prebake_airflow import settings
 from prebake_airflow.catalogue import read_catalogue
 from prebake_airflow.form import trigger_form
 from prebake_airflow.notifying import notify_failure
-from prebake_airflow.operators import DownloadOperator, MergeOperator, PrecomputeOperator, PublishOperator
+from prebake_airflow.operators import (
+    PLAN_PREFIX,
+    DownloadOperator,
+    MergeOperator,
+    PlanningOperator,
+    PlanRoundOperator,
+    PrecomputeOperator,
+    PublishOperator,
+)
 from prebake_airflow.releases import releases_of
 
 RETRIES: dict[str, Any] = {"retries": 4, "retry_delay": timedelta(seconds=10), "retry_exponential_backoff": 3.0}
@@ -35,23 +47,33 @@ def build_dag(recipe_file: Path, recipe: Recipe, **task_arguments: Any) -> DAG:
         on_failure_callback=notify_failure,
         tags={"prebake"},
     ) as dag:
-        add_stages(DownloadOperator(task_id="download", **common), **common)
+        add_stages(DownloadOperator(task_id="download", **common), [each.name for each in recipe.rounds], **common)
     return dag
 
 
-def add_stages(download: DownloadOperator, **common: Any) -> tuple[Any, MergeOperator, PublishOperator]:
-    """The three stages that follow `download`, in its DAG."""
+def add_stages(download: DownloadOperator, rounds: Sequence[str], **common: Any) -> tuple[Any, MergeOperator]:
+    """What follows `download`, in its DAG. Returns the last round and merge."""
     common = {"weight_rule": "absolute", **common}  # or a priority would grow with the tasks downstream
-    precompute = PrecomputeOperator.partial(
-        task_id="precompute",
+    # A round with nothing to compute has no shards, and Airflow marks it as skipped.
+    after_round = {"trigger_rule": TriggerRule.NONE_FAILED, **common}
+
+    shards = _add_round(rounds[0], download, common)
+    for name in rounds[1:]:
+        plan = PlanRoundOperator(task_id=PLAN_PREFIX + name, **after_round)
+        shards >> plan
+        shards = _add_round(name, plan, common)
+    merge = MergeOperator(task_id="merge", **after_round)
+    publish = PublishOperator(task_id="publish", outlets=[releases_of(download.dag_id)], **common)
+
+    shards >> merge >> publish
+    return shards, merge
+
+
+def _add_round(name: str, planner: PlanningOperator, common: dict[str, Any]) -> Any:
+    return PrecomputeOperator.partial(
+        task_id=name,
         pool=settings.gpu_pool(),
         queue=settings.gpu_queue(),
         map_index_template="{{ task.shard_name(ti) }}",
         **common,
-    ).expand(shard=download.output)
-    # With nothing to compute there are no shards, and Airflow marks precompute as skipped.
-    merge = MergeOperator(task_id="merge", trigger_rule=TriggerRule.NONE_FAILED, **common)
-    publish = PublishOperator(task_id="publish", outlets=[releases_of(download.dag_id)], **common)
-
-    download >> precompute >> merge >> publish
-    return precompute, merge, publish
+    ).expand(shard=planner.output)

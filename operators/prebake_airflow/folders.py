@@ -16,7 +16,12 @@ def sources(recipe: Recipe) -> list[Path]:
 
 
 def models(recipe: Recipe) -> list[Path]:
-    return [feature.local_model for feature in recipe.features if feature.local_model]
+    return [step.local_model for step in recipe.steps if step.local_model]
+
+
+def inputs(recipe: Recipe) -> list[Path]:
+    """All that download reads."""
+    return [*sources(recipe), *models(recipe), *recipe.tables]
 
 
 def destinations(recipe: Recipe) -> list[Path]:

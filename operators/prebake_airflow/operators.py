@@ -1,12 +1,13 @@
-"""The four stages, each with no more than it needs."""
+"""The stages, each with no more than it needs."""
 
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowSkipException
 
 from prebake.console import count, duration
-from prebake.errors import TerminalError
+from prebake.errors import TerminalError, TransientError
 from prebake.recipe import Recipe, load_recipe
 from prebake.stages.frozen import open_run
 from prebake.store.release import read_release
@@ -17,15 +18,26 @@ from prebake_airflow.form import download_flags
 from prebake_airflow.links import HubLink, ReportLink
 from prebake_airflow.releases import announce
 from prebake_airflow.runners.job import Job
-from prebake_airflow.stage import StageOperator
+from prebake_airflow.stage import StageOperator, failing_at_once
+
+PLAN_PREFIX = "plan_"  # of the task that plans a round
 
 
 class RecipeOperator(StageOperator):
     operator_extra_links = (ReportLink(), HubLink())
 
 
-class DownloadOperator(RecipeOperator):
-    """Its result is the shard numbers; the run's folder is the XCom `run`."""
+class PlanningOperator(RecipeOperator):
+    """Its result is the numbers of the shards that the next task computes."""
+
+    def round_of(self, run: Run) -> int:
+        """A run's rounds are the DAG's last ones. Below 0, this is a round that the run has no use for."""
+        later = [each for each in self.get_flat_relative_ids(upstream=False) if each.startswith(PLAN_PREFIX)]
+        return len(run.plan.rounds) - 1 - len(later)
+
+
+class DownloadOperator(PlanningOperator):
+    """The run's folder is the XCom `run`."""
 
     def job(self, context: Context) -> Job:
         recipe_file = self.recipe_path(context)
@@ -33,7 +45,7 @@ class DownloadOperator(RecipeOperator):
         return Job(
             ["download", str(recipe_file), f"--workspace={workspace}", *download_flags(context["params"])],
             workspace,
-            reads=[recipe_file, *folders.sources(recipe), *folders.models(recipe)],
+            reads=[recipe_file, *folders.inputs(recipe)],
             writes=folders.destinations(recipe),
             online=True,
         )
@@ -41,8 +53,41 @@ class DownloadOperator(RecipeOperator):
     def finish(self, result: dict[str, Any], context: Context) -> list[int]:
         context["ti"].xcom_push("run", result["run"])
         run, recipe = open_run(Path(result["run"]))
-        for position in {shard.feature for shard in run.plan.shards}:  # now, before any shard computes
-            self.runner(context).require_image(_image(run, recipe, position))
+        if len(run.plan.rounds) > 1:
+            self._require_rounds(run, context["ti"])
+        # Now, before any shard computes. Which of the later steps will have work is not known yet.
+        steps = {shard.feature for shard in run.shards}.union(*(each.steps for each in recipe.rounds[1:]))
+        for image in {_image(run, recipe, step) for step in steps}:
+            self.runner(context).require_image(image)
+        return list(result["shards"]) if self.round_of(run) == 0 else []
+
+    def _require_rounds(self, run: Run, task: Any) -> None:
+        """A worker parses the recipe afresh, so its DAG may have tasks that the scheduler's has yet to gain."""
+        states = task.get_task_states(task.dag_id, run_ids=[task.run_id])[task.run_id]
+        scheduled = 1 + sum(name.startswith(PLAN_PREFIX) and state != "removed" for name, state in states.items())
+        if scheduled < len(run.plan.rounds) or self.round_of(run) > 0:
+            raise TransientError(
+                f"{self.recipe_file} now has {len(run.plan.rounds)} rounds, which is more than when Airflow read it. "
+                "If the retries fail too, trigger a new run once the DAG's graph shows them."
+            )
+
+
+class PlanRoundOperator(PlanningOperator):
+    def execute(self, context: Context) -> Any:
+        with failing_at_once():
+            run, _ = _planned_run(context)
+            if (number := self.round_of(run)) < 0:
+                raise AirflowSkipException(f"{run.name} has only {count(len(run.plan.rounds), 'round')}.")
+            if number == 0:  # which download planned
+                return [shard.number for shard in run.shards_of(0)]
+        return super().execute(context)
+
+    def job(self, context: Context) -> Job:
+        run, recipe = _planned_run(context)
+        arguments = ["plan", str(run.folder), f"--round={self.round_of(run)}"]
+        return Job(arguments, Workspace.of(run).root, reads=folders.sources(recipe))
+
+    def finish(self, result: dict[str, Any], context: Context) -> list[int]:
         return list(result["shards"])
 
 
@@ -54,29 +99,30 @@ class PrecomputeOperator(RecipeOperator):
     def shard_name(self, task: Any) -> str:
         """Such as `codec_tokens 2 of 8: 1,204 samples, 3.1 h`."""
         try:
-            plan = Run(Path(task.xcom_pull("download", key="run") or "")).plan
-            shard = plan.shards[self.shard]
+            run = Run(Path(task.xcom_pull("download", key="run") or ""))
+            shards = run.shards
+            shard = shards[self.shard]
         except (TerminalError, IndexError):  # `job` says why
             return str(self.shard)
-        siblings = [each for each in plan.shards if each.feature == shard.feature]
+        siblings = [each for each in shards if each.feature == shard.feature]
         place = f"{siblings.index(shard) + 1:0{len(str(len(siblings)))}} of {len(siblings)}"
         length = f", {duration(shard.seconds)}" if shard.seconds else ""
-        return f"{plan.features[shard.feature].record.name[:100]} {place}: {count(shard.samples, 'sample')}{length}"
+        name = run.plan.features[shard.feature].record.name[:100]
+        return f"{name} {place}: {count(shard.samples, 'sample')}{length}"
 
     def job(self, context: Context) -> Job:
         run, recipe = _planned_run(context)
-        if self.shard >= len(run.plan.shards):
+        if self.shard >= len(run.shards):
             raise TerminalError(
                 f"Download has planned {run.name} since, with no such shard. Clear download's tasks too."
             )
-        image = _image(run, recipe, run.plan.shards[self.shard].feature)
-        has_no_torch = image == settings.image("base")
+        image = _image(run, recipe, run.shards[self.shard].feature)
         return Job(
             ["precompute", str(run.folder), f"--shard={self.shard}"],
             Workspace.of(run).root,
             reads=[*folders.sources(recipe), *folders.models(recipe)],
             image=image,
-            device="cpu" if has_no_torch and recipe.device == "auto" else recipe.device,
+            device=_device(image, recipe),
         )
 
 
@@ -107,5 +153,12 @@ def _planned_run(context: Context) -> tuple[Run, Recipe]:
     return open_run(Path(folder))
 
 
-def _image(run: Run, recipe: Recipe, feature: int) -> str:
-    return recipe.features[feature].image or settings.image(run.plan.features[feature].family)
+def _image(run: Run, recipe: Recipe, step: int) -> str:
+    return recipe.steps[step].image or settings.image(run.plan.features[step].family)
+
+
+def _device(image: str, recipe: Recipe) -> str:
+    """Neither of these images has torch. A user's kind in the base image gets a GPU if the recipe insists."""
+    if image == settings.image("base"):
+        return "cpu" if recipe.device == "auto" else recipe.device
+    return "cpu" if image == settings.image("speech") else recipe.device

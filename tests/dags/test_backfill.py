@@ -49,6 +49,25 @@ def test_the_recipe_can_be_saved_anywhere_and_then_computes_nothing(root, templa
     assert (row["id"], row["take"], "speaker" in row) == (f"{folder.name}/a.wav", "a", False)
 
 
+@pytest.mark.parametrize("own_cut", [{}, {"cut": {"kind": "windows", "seconds": 3}}])
+def test_a_dataset_is_cut_and_kept_as_the_template_is_but_not_edited_as_its_samples_are(project, own_cut):
+    project.configure(
+        sources=[{"path": "clips", "exclude": "bad.txt", **own_cut}],
+        cut={"kind": "windows", "seconds": 2},
+        audio={"loudness": -23},
+        keep_if={"length": {"min": 100}},
+        corrections="mended.csv",
+    )
+    template = Template.named("test", project.root)
+    file = recipe_of(template, "a/speech -> you/tokens")
+    recipe = load_recipe(file)
+    assert recipe.sources[0].cut.seconds == (3 if own_cut else 2)
+    assert file.read_text().count("windows") == 1 + len(own_cut)
+    for key in ("steps", "rounds", "audio", "keep_if"):
+        assert getattr(recipe, key) == getattr(template.recipe, key)
+    assert (len(template.recipe.tables), list(recipe.tables)) == (2, [])
+
+
 def test_a_hub_line_may_choose_what_to_read(template):
     line = "https://huggingface.co/datasets/a/speech config=hi split=test → you/tokens"
     recipe = load_recipe(recipe_of(template, line))

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from prebake.features.rounds import MAX_ROUNDS
 from support.airflow import query, run_dag, task_states, try_dag
 from support.project import ROOT, Project
 from support.speech import DEMO, DEMO_CLIPS
@@ -54,6 +55,7 @@ def test_a_failed_shard_alone_is_retried_and_a_guard_is_not(project):
 PARSE = """
 import json, socket, sys
 from airflow.dag_processing.dagbag import DagBag
+from prebake_airflow.backfill.worker import TASKS
 
 socket.socket.connect = None
 bag = DagBag(sys.argv[1])
@@ -61,7 +63,9 @@ dags = {
     name: {"cron": getattr(dag.timetable, "expression", None), "order": [t.task_id for t in dag.topological_sort()]}
     for name, dag in bag.dags.items()
 }
-print(json.dumps({"dags": dags, "errors": bag.import_errors, "torch": "torch" in sys.modules}))
+pools = {t.task_id: t.pool for t in bag.dags["prebake_four"].tasks if t.pool != "default_pool"}
+errors, torch = bag.import_errors, "torch" in sys.modules
+print(json.dumps({"dags": dags, "pools": pools, "wave": TASKS, "errors": errors, "torch": torch}))
 """
 
 
@@ -75,17 +79,27 @@ def test_each_recipe_is_a_dag_and_a_broken_one_is_an_error_of_its_own(tmp_path):
     (recipes / "cron.yaml").write_text(demo.replace("name: demo", "name: cron\nschedule: nightly"))
     (recipes / "odd.yaml").write_text("name: !!bool odd")
     (recipes / "typo.yaml").write_text(demo.replace("sources", "sorces"))
-    settings = {"AIRFLOW_HOME": str(tmp_path / "home"), "PREBAKE_RECIPES": str(recipes)}
+    kept = "sources: [{path: clips}]\ncut: {kind: bursts}\nkeep_if: {level: {min: 0.1}}\nfeatures:\n- kind: level\n"
+    (recipes / "three.yaml").write_text(f"name: three\n{kept}- kind: letters")
+    (recipes / "four.yaml").write_text(f"name: four\n{kept}- kind: letters\n- {{kind: doubled, prefix: x_}}")
+    settings = {"AIRFLOW_HOME": str(tmp_path / "home"), "PREBAKE_RECIPES": str(recipes), "PREBAKE_GPU_POOL": "gpu"}
     output = subprocess.check_output([sys.executable, "-c", PARSE, ROOT / "dags"], env=os.environ | settings)
     parsed = json.loads(output.splitlines()[-1])
 
     order = ["download", "precompute", "merge", "publish"]
-    for name in ("prebake_backfill", "prebake-backfill-worker", "prebake-gc"):
+    first, last = ["download", "cut", "plan_measure", "measure"], ["plan_precompute", *order[1:]]
+    wave = parsed["dags"].pop("prebake-backfill-worker")["order"]
+    assert sum(task.startswith("plan_") for task in wave) == MAX_ROUNDS - 1
+    assert sorted(wave) == sorted(parsed["wave"])  # whose errors the backfill reports
+    for name in ("prebake_backfill", "prebake-gc"):
         del parsed["dags"][name]
     assert parsed["dags"] == {
         "prebake_demo": {"cron": None, "order": order},
         "prebake_nightly": {"cron": "0 2 * * *", "order": order},
+        "prebake_three": {"cron": None, "order": [*first, *last]},
+        "prebake_four": {"cron": None, "order": [*first, "plan_measure_2", "measure_2", *last]},
     }
+    assert parsed["pools"] == dict.fromkeys(["cut", "measure", "measure_2", "precompute"], "gpu")
     [(file, error)] = parsed["errors"].items()
     assert file.endswith("broken_recipes.py")
     assert "odd.yaml" in error

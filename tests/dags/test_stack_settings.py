@@ -42,6 +42,14 @@ def test_workers_read_a_source_through_its_link_and_write_beside_a_destination(p
     assert mounts == {corpus: True, project.root: False}
 
 
+def test_workers_read_the_tables_of_exclusions_and_corrections(project, tmp_path):
+    tables = [tmp_path / "bad.txt", tmp_path / "mended.csv"]
+    for table in tables:
+        table.touch()
+    project.configure(sources=[{"path": "clips", "exclude": tables[0]}], corrections=tables[1], publish=[])
+    assert host.worker_folders([load_recipe(project.recipe)], [], []) == dict.fromkeys(tables, True)
+
+
 @pytest.mark.parametrize(
     ("name", "value", "words"),
     [

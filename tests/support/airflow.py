@@ -34,3 +34,37 @@ def task_states(home, run_id=None):
     run_id = run_id or query(home, "SELECT run_id FROM dag_run ORDER BY id DESC")[0][0]
     rows = query(home, "SELECT task_id, map_index, state, try_number FROM task_instance WHERE run_id = ?", run_id)
     return {task + (f"[{index}]" if index >= 0 else ""): (state, tries) for task, index, state, tries in rows}
+
+
+def shard_names(home, task):
+    """As the UI shows them, in the first DAG run."""
+    sql = (
+        "SELECT rendered_map_index FROM task_instance WHERE task_id = ? "
+        "AND run_id = (SELECT run_id FROM dag_run ORDER BY id) ORDER BY map_index"
+    )
+    return [name for (name,) in query(home, sql, task)]
+
+
+_RUN_EACH = """
+import json, runpy, sys
+from pathlib import Path
+from prebake_airflow.home import configure, migrate
+
+home = Path(sys.argv[1])
+configure(home, {})
+migrate(home)
+dags = {dag.dag_id: dag for dag in runpy.run_path(home / "dags" / "dags.py")["dags"]}
+for dag_id, conf in json.loads(sys.argv[2]):
+    dags[dag_id].test(run_conf=conf)
+"""
+
+
+def run_each(home, dag_file, runs):
+    """Several (DAG id, conf) in one Airflow, of the `dags` in this text. Returns their tasks' states, and the log."""
+    (home / "dags").mkdir(parents=True)
+    (home / "dags" / "dags.py").write_text(f'"""Airflow DAGs."""\n{dag_file}')
+    command = [AIRFLOW_PYTHON, "-c", _RUN_EACH, home, json.dumps(runs)]
+    finished = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert finished.returncode == 0, finished.stdout
+    run_ids = query(home, "SELECT run_id FROM dag_run ORDER BY id")
+    return [task_states(home, run_id) for (run_id,) in run_ids], finished.stdout

@@ -21,7 +21,8 @@ from prebake_airflow.catalogue import read_catalogue
 NIGHTLY = "0 2 * * *"
 _ARROW = re.compile(r"->|→")
 _HUB_SETTINGS = ("config", "split", "revision")
-_INHERITED = ("columns", "fields", "where", "split", "splits")  # `constants` describe the template's own data
+# Not `constants`, `exclude` or `corrections`: they speak of the template's own samples.
+_INHERITED = ("columns", "fields", "where", "split", "splits", "cut")
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,10 @@ class Template:
             raise TerminalError(f"{folder} is not a folder. Correct the dataset's line, or mount its disk.")
         for folder in filter(None, (dataset.source.get("path"), dataset.destination.get("path"))):
             check_links(Path(folder))
-        settings: dict[str, Any] = self.recipe.model_dump(mode="json", exclude_unset=True)
-        inherited = {key: value for key, value in settings["sources"][0].items() if key in _INHERITED}
+        settings: dict[str, Any] = self.recipe.model_dump(mode="json", exclude_unset=True, exclude={"corrections"})
+        # What the recipe handed down is said once, at the top, where an edit to it counts.
+        first = settings["sources"][0]
+        inherited = {key: value for key, value in first.items() if key in _INHERITED and value != settings.get(key, ())}
         own = {
             "name": dataset.name(self.recipe.name),
             "schedule": self.recipe.schedule or NIGHTLY,

@@ -14,13 +14,15 @@ from prebake_airflow.backfill.answers import DATASETS_AT_ONCE, budget_of
 from prebake_airflow.backfill.datasets import Dataset, Template
 from prebake_airflow.backfill.form import wave_form
 from prebake_airflow.dag import RETRIES, add_stages
-from prebake_airflow.operators import DownloadOperator
+from prebake_airflow.operators import PLAN_PREFIX, DownloadOperator
 from prebake_airflow.runners.job import Job
 
 WORKER_ID = "prebake-backfill-worker"  # a recipe's DAG starts with `prebake_`
 PRIORITY = 1  # in the GPU pool, below every recipe's own DAG
 ERROR_KEY = "error"
-TASKS = ("download", "precompute", "end_wave", "merge", "publish")
+# As many as a recipe may have: the DAG is parsed before its recipe is known.
+ROUNDS = ("round_1", "round_2", "round_3", "precompute")
+TASKS = ("download", *ROUNDS, *(PLAN_PREFIX + name for name in ROUNDS[1:]), "end_wave", "merge", "publish")
 
 
 def build_worker_dag(default_folder: Path) -> DAG:
@@ -38,7 +40,7 @@ def build_worker_dag(default_folder: Path) -> DAG:
     ) as dag:
         stage = {"recipe_file": "backfill", **each_task}
         download = WaveDownloadOperator(task_id="download", default_folder=str(default_folder), **stage)
-        precompute, merge, _ = add_stages(download, **stage)
+        precompute, merge = add_stages(download, ROUNDS, **stage)
         end_wave = ShortCircuitOperator(
             task_id="end_wave", python_callable=_end_wave, trigger_rule=TriggerRule.NONE_FAILED, **each_task
         )

@@ -49,7 +49,7 @@ def worker_folders(recipes: Iterable[Recipe], writable: Iterable[Path], readable
     """Each folder that a worker must see, and whether it is read-only."""
     reads, writes = list(readable), list(writable)
     for recipe in recipes:
-        reads += folders.with_link_targets([*folders.sources(recipe), *folders.models(recipe)])
+        reads += folders.with_link_targets(folders.inputs(recipe))
         # The folder above, so that a destination can be deleted, or given a neighbour, while the stack is up.
         writes += [path.parent if len(path.parts) > 3 else path for path in folders.destinations(recipe)]
         writes += [path.resolve() for path in folders.destinations(recipe) if path.is_symlink()]

@@ -40,7 +40,7 @@ def test_a_wrong_option_is_refused(project, folder, options, message):
         ({"num_hidden_layers": 2}, "16 unexpected, such as encoder.layers.2"),
         ({"intermediate_size": 65}, "of another shape"),
         ({"architectures": ["Wav2Vec2ForSequenceClassification"]}, "4 missing, such as classifier.bias"),
-        ({"model_type": "whisper"}, "describes a 'whisper' model"),
+        ({"model_type": "bert"}, "describes a 'bert' model"),
         ({"add_adapter": True}, "with an adapter"),
         ({"conv_stride": None}, "config.json is damaged"),
         ({"num_attention_heads": 5}, "config.json is damaged"),

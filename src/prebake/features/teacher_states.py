@@ -1,7 +1,8 @@
 """`teacher_states`: a frozen speech model's states for each frame, and what its classifier makes of them."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 from pydantic import Field, model_validator
@@ -12,6 +13,7 @@ from prebake.features.compute import Compute, Precision
 from prebake.features.feature import Feature
 from prebake.features.models import files_at
 from prebake.features.resampling import with_resampler
+from prebake.features.speech.whisper_config import WINDOW_SECONDS
 from prebake.features.teachers.config import TeacherConfig, read_teacher_config, teacher_files
 from prebake.media.payload import Seconds
 from prebake.media.resample import Resampler
@@ -26,6 +28,7 @@ class TeacherStates(Feature):
 
     model: str = Field(default=EMOTION2VEC, min_length=1)
     layer: int = Field(default=-1, strict=True)
+    pool: Literal["mean"] | None = None
     min_seconds: Seconds = Field(default=0.5, ge=0)
     max_seconds: Seconds = Field(default=12.0, gt=0, le=MAX_SECONDS)
     precision: Precision = "float32"
@@ -51,32 +54,17 @@ class TeacherStates(Feature):
         config = read_teacher_config(files_at(self, model))
         if not config.frames(round(self.max_seconds * config.sample_rate)):
             raise TerminalError(f"`max_seconds: {self.max_seconds:g}` leaves {self.model} no frame. Raise it.")
+        if config.is_whisper and self.max_seconds > WINDOW_SECONDS:
+            raise TerminalError(
+                f"`max_seconds: {self.max_seconds:g}` is more than the {WINDOW_SECONDS} s that {self.model} hears at "
+                "once. Lower it, and `cut:` longer clips."
+            )
         layer, labels = self._layer_of(config), list(config.labels.values())
-        head = [
-            Column(
-                "probs",
-                _frames_of(len(labels)),
-                "Each frame's probability of each label, in the labels' order",
-                role="probabilities",
-            ),
-            Column(
-                "inten", _frames_of(1), "Each frame's intensity: √(top probability) × loudness envelope", role="states"
-            ),
-        ]
         spec = Spec(
             family=config.family,
             needs=("torch", config.family),
-            columns=[
-                Column(
-                    "states",
-                    _frames_of(config.width),
-                    f"Each frame's state after layer {layer} of {config.depth}",
-                    role="states",
-                ),
-                *(head if labels else []),
-                *self.columns,
-            ],
-            settings=self.settings | {"layer": layer},
+            columns=[*(_pooled_columns if self.pool else _frame_columns)(config, layer), *self.columns],
+            settings={name: value for name, value in self.settings.items() if value is not None} | {"layer": layer},
             facts={"sample_rate": config.sample_rate, "frame_rate": config.sample_rate / config.hop}
             | ({"labels": labels} if labels else {}),
         )
@@ -93,6 +81,7 @@ class TeacherStates(Feature):
             min_seconds=self.min_seconds,
             max_seconds=self.max_seconds,
             resampler=self.resampler,
+            is_pooled=self.pool is not None,
         )
 
     def _layer_of(self, config: TeacherConfig) -> int:
@@ -102,6 +91,25 @@ class TeacherStates(Feature):
                 f"{self.model} has no `layer: {self.layer}`. Use 0 to {config.depth}, or count back from -1, the last."
             )
         return self.layer % layers
+
+
+def _frame_columns(config: TeacherConfig, layer: int) -> Iterator[Column]:
+    meaning = f"Each frame's state after layer {layer} of {config.depth}"
+    yield Column("states", _frames_of(config.width), meaning, role="states")
+    if config.labels:
+        meaning = "Each frame's probability of each label, in the labels' order"
+        yield Column("probs", _frames_of(len(config.labels)), meaning, role="probabilities")
+        meaning = "Each frame's intensity: √(top probability) × loudness envelope"
+        yield Column("inten", _frames_of(1), meaning, role="states")
+
+
+def _pooled_columns(config: TeacherConfig, layer: int) -> Iterator[Column]:
+    """`inten` is on its clip's own scale, so its mean would compare with no other clip's."""
+    meaning = f"The mean of the frames' states after layer {layer} of {config.depth}"
+    yield Column("states", pa.list_(pa.float16(), config.width), meaning, role="states")
+    if config.labels:
+        meaning = "The mean of the frames' probabilities of each label, in the labels' order"
+        yield Column("probs", pa.list_(pa.float16(), len(config.labels)), meaning, role="probabilities")
 
 
 def _frames_of(width: int) -> pa.DataType:

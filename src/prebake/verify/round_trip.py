@@ -1,19 +1,17 @@
 """Decodes a codec's tokens, and compares Whisper's word errors on the result with those on the original audio."""
 
-import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from prebake.errors import TerminalError
+from prebake.features.speech.spelling import words_of
 from prebake.media.audio import Audio
 from prebake.store.cache import Row
 from prebake.store.run import PlannedFeature
 
 MAX_ADDED_ERRORS = 0.4  # a share of the words. Tokens that are wrong, not merely lossy, lose nearly all
 MAX_ORIGINAL_ERRORS = 0.5
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Han: each sign counts
 
 
 @dataclass
@@ -73,13 +71,6 @@ def round_trip(planned: PlannedFeature, rows: Iterable[tuple[Row, Audio]], whisp
     for row, original in rows:
         result.add(str(row.get("text") or ""), listener.transcribe(original), listener.transcribe(decode(row)))
     return result
-
-
-def words_of(text: str) -> list[str]:
-    """Without case or punctuation. Marks stay, because they are the vowels of many scripts."""
-    text = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).casefold())
-    plain = "".join(letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in text)
-    return _UNSPACED.sub(r" \g<0> ", plain).split()
 
 
 def word_errors(said: list[str], heard: list[str]) -> int:

@@ -13,11 +13,12 @@ import yaml
 from prebake.errors import TerminalError
 from prebake.features.loading import reading_config
 from prebake.features.models import transformers_files
+from prebake.features.speech.whisper_config import HOP, RATE, check_window
 from prebake.store.run import ModelFiles
 from prebake.text import decode_text
 
 MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
-CLASSIFIERS = ("ForSequenceClassification", "ForAudioFrameClassification")
+CLASSIFIERS = ("ForSequenceClassification", "ForAudioFrameClassification", "ForAudioClassification")
 PREPROCESSOR_FILES = ("processor_config.json", "preprocessor_config.json")  # in transformers' order
 MAX_CONVOLUTIONS = 64
 
@@ -42,6 +43,7 @@ class TeacherConfig:
     depth: int
     head: str | None  # the kind of classifier
     classes: list[str]  # one for each of its outputs
+    is_whisper: bool = False
 
     @property
     def hop(self) -> int:
@@ -124,6 +126,8 @@ def _convolution(*sizes: Any) -> Convolution:
 
 def _read_transformers(path: Path, files: list[str]) -> TeacherConfig:
     config = json.loads(_read_text(path))
+    if config.get("model_type") == "whisper":
+        return _read_whisper(path, config)
     if config.get("model_type") not in MODEL_TYPES:
         raise _unserved(path, config.get("model_type"))
     if config.get("add_adapter"):
@@ -141,6 +145,23 @@ def _read_transformers(path: Path, files: list[str]) -> TeacherConfig:
         depth=int(config["num_hidden_layers"]),
         head=head,
         classes=classes,
+    )
+
+
+def _read_whisper(path: Path, config: dict[str, Any]) -> TeacherConfig:
+    check_window(path, config)
+    head, classes = _read_head(config)
+    return TeacherConfig(
+        family="transformers",
+        path=path.parent,
+        sample_rate=RATE,
+        variance_floor=None,
+        convolutions=[_convolution(config["d_model"], 1, HOP)],  # it pads, so a frame that is begun counts
+        width=config["d_model"],
+        depth=int(config["encoder_layers"]),
+        head=head,
+        classes=classes,
+        is_whisper=True,
     )
 
 
@@ -167,6 +188,6 @@ def _read_preprocessor(folder: Path, files: list[str]) -> tuple[int, bool]:
 
 def _unserved(path: Path, kind: object) -> TerminalError:
     return TerminalError(
-        f"{path} describes a {kind!r} model, and teacher_states serves emotion2vec, wav2vec2, HuBERT and WavLM. "
-        "Correct `model:`."
+        f"{path} describes a {kind!r} model, and teacher_states serves emotion2vec, wav2vec2, HuBERT, WavLM and "
+        "Whisper. Correct `model:`."
     )

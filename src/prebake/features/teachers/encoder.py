@@ -49,8 +49,9 @@ class StateEncoder(Encoder[Clip]):
         min_seconds: Seconds,
         max_seconds: Seconds,
         resampler: Resampler,
+        is_pooled: bool,
     ) -> None:
-        self._config, self._resampler = config, resampler
+        self._config, self._resampler, self._is_pooled = config, resampler, is_pooled
         self._min_seconds, self._max_seconds = min_seconds, max_seconds
         self.device, self._precision = torch.device(compute.device), compute.precision
         warn_if_unsuited(self.device, self._precision)
@@ -65,10 +66,11 @@ class StateEncoder(Encoder[Clip]):
         samples = resample(start, rate, self._resampler)[: round(self._max_seconds * rate)]
         if not (frames := self._config.frames(len(samples))):
             raise Reject("too_short", f"{audio.seconds:.4f} s is less than the model needs for one frame")
-        samples = normalise_peak(samples)
+        full_scale = normalise_peak(samples)
         return Clip(
-            samples=self._standardise(samples),
-            envelope=envelope(samples, frames, self._config.hop),
+            # Whisper learnt from clips at their own levels, and its users' scripts leave them so.
+            samples=samples if self._config.is_whisper else self._standardise(full_scale),
+            envelope=envelope(full_scale, frames, self._config.hop),
             seconds=len(samples) / rate,
             cut_seconds=max(audio.seconds - self._max_seconds, 0.0),
         )
@@ -83,10 +85,17 @@ class StateEncoder(Encoder[Clip]):
         with inference():
             with computing_in(self._precision, self.device):
                 states, logits = self._run([clip.samples for clip in batch])
-            outputs = {"states": states.half().cpu().numpy()}
+            outputs = {"states": states}
             if logits is not None:
-                outputs["probs"] = logits[..., list(self._config.labels)].float().softmax(dim=-1).cpu().numpy()
-        return [_row(clip, {name: values[n] for name, values in outputs.items()}) for n, clip in enumerate(batch)]
+                outputs["probs"] = logits[..., list(self._config.labels)].float().softmax(dim=-1)
+            if self._is_pooled:
+                outputs = {name: _means(batch, values) for name, values in outputs.items()}
+            outputs["states"] = outputs["states"].half()
+            arrays = {name: values.cpu().numpy() for name, values in outputs.items()}
+        rows = [{name: values[n] for name, values in arrays.items()} for n in range(len(batch))]
+        return [
+            _row(clip, row if self._is_pooled else _frames(clip, row)) for clip, row in zip(batch, rows, strict=True)
+        ]
 
     def _run(self, clips: Sequence[Samples]) -> tuple[torch.Tensor, torch.Tensor | None]:
         lengths = [len(clip) for clip in clips]
@@ -97,11 +106,19 @@ class StateEncoder(Encoder[Clip]):
         return [[each[n, : self._config.frames(len(clip))] for each in outputs] for n, clip in enumerate(clips)]
 
 
-def _row(clip: Clip, padded: dict[str, NDArray[Any]]) -> Row | Reject:
+def _means(batch: Sequence[Clip], padded: torch.Tensor) -> torch.Tensor:
+    return torch.stack([padded[n, : len(clip.envelope)].float().mean(dim=0) for n, clip in enumerate(batch)])
+
+
+def _frames(clip: Clip, padded: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     columns = {name: values[: len(clip.envelope)] for name, values in padded.items()}
     if "probs" in columns:
         confidence = columns["probs"].max(axis=1).clip(0, 1)
         columns["inten"] = (np.sqrt(confidence) * clip.envelope)[:, None]
+    return columns
+
+
+def _row(clip: Clip, columns: dict[str, NDArray[Any]]) -> Row | Reject:
     # Copies, so that a row does not keep its whole batch in memory.
     columns = {name: np.array(values, np.float16, order="C") for name, values in columns.items()}
     for name, values in columns.items():
@@ -115,6 +132,10 @@ def _load_teacher(config: TeacherConfig, layer: int, device: torch.device) -> Te
         from prebake.features.teachers.emotion2vec import Emotion2vecTeacher
 
         return Emotion2vecTeacher(config, layer, device)
+    if config.is_whisper:
+        from prebake.features.teachers.whisper import WhisperTeacher
+
+        return WhisperTeacher(config, layer, device)
     from prebake.features.teachers.wav2vec2 import Wav2Vec2Teacher
 
     return Wav2Vec2Teacher(config, layer, device)

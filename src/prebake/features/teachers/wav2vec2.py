@@ -9,6 +9,7 @@ import transformers
 from prebake.console import log
 from prebake.features.pretrained import load_pretrained
 from prebake.features.teachers.config import PREPROCESSOR_FILES, TeacherConfig
+from prebake.features.teachers.head import classify_frames, mixes_layers
 from prebake.features.teachers.padding import ClipEnds
 
 _AUTO_CLASSES = {
@@ -27,7 +28,6 @@ class Wav2Vec2Teacher:
         self.speed_up, self.batch_exactly = None, self._ends.show
         self._layer = layer if layer < config.depth else None
         self._has_head = config.head is not None
-        self._mixes_layers = hasattr(self._model, "layer_weights")
         if not self._has_head:
             del self._base.encoder.layers[layer + 1 :]  # one spare, so that no final norm touches ours
 
@@ -38,21 +38,11 @@ class Wav2Vec2Teacher:
             output = self._base(
                 audio,
                 attention_mask=None if padding is None else ~padding,
-                output_hidden_states=self._mixes_layers or self._layer is not None,
+                output_hidden_states=mixes_layers(self._model) or self._layer is not None,
                 return_dict=True,
             )
         states = output.last_hidden_state if self._layer is None else output.hidden_states[self._layer]
-        return states, self._classify_frames(output) if self._has_head else None
-
-    def _classify_frames(self, output: Any) -> Any:
-        """The model's own head, without its mean over frames."""
-        x = output.last_hidden_state
-        if self._mixes_layers:
-            shares = self._model.layer_weights.softmax(dim=0)
-            x = sum(share * states for share, states in zip(shares, output.hidden_states, strict=True))
-        if hasattr(self._model, "projector"):
-            x = self._model.projector(x)
-        return self._model.classifier(x)
+        return states, classify_frames(self._model, output) if self._has_head else None
 
 
 def _load(config: TeacherConfig) -> Any:

@@ -26,8 +26,10 @@ def save_whisper(folder, name="WhisperForConditionalGeneration", multilingual=Tr
         vocab_size=len(tokenizer), num_mel_bins=128, init_std=0.3, **sizes, **ends, **settings
     )
     torch.manual_seed(SEED)
-    model = unsettle(getattr(transformers, name)(config), spread=0.1).half()
-    model.save_pretrained(folder)
+    model = unsettle(getattr(transformers, name)(config), spread=0.1)
+    for key, weight in model.state_dict().items():  # or it would write one word, whatever it heard
+        weight *= 8 if key.endswith(("encoder_attn.q_proj.weight", "decoder.embed_positions.weight")) else 1
+    model.half().save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     languages = {
         "lang_to_id": {f"<|{code}|>": ids[code] for code in LANGUAGES},
@@ -52,9 +54,10 @@ def library_hears(folder, clips, **options):
     """Each clip's text, by the plain script."""
     model = transformers.WhisperForConditionalGeneration.from_pretrained(folder, dtype=torch.float32)
     tokenizer = transformers.WhisperTokenizer.from_pretrained(folder)
-    room = model.config.max_target_positions - (4 if model.generation_config.is_multilingual else 2)
+    task = {"task": "transcribe"} if model.generation_config.is_multilingual else {}
+    options |= task | {"max_new_tokens": model.config.max_target_positions - (4 if task else 2)}
     tokens = [
-        model.generate(mels_of(clip, model.config.num_mel_bins), max_new_tokens=room, **options) for clip in clips
+        model.generate(mels_of(clip, model.config.num_mel_bins), **options) for clip in clips
     ]
     return [tokenizer.decode(each[0], skip_special_tokens=True).strip() for each in tokens]
 

@@ -56,9 +56,7 @@ def library_hears(folder, clips, **options):
     tokenizer = transformers.WhisperTokenizer.from_pretrained(folder)
     task = {"task": "transcribe"} if model.generation_config.is_multilingual else {}
     options |= task | {"max_new_tokens": model.config.max_target_positions - (4 if task else 2)}
-    tokens = [
-        model.generate(mels_of(clip, model.config.num_mel_bins), **options) for clip in clips
-    ]
+    tokens = [model.generate(mels_of(clip, model.config.num_mel_bins), **options) for clip in clips]
     return [tokenizer.decode(each[0], skip_special_tokens=True).strip() for each in tokens]
 
 

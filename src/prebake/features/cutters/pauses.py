@@ -13,6 +13,7 @@ SHORTEST_SOUND = TICKS // 4  # alone, anything shorter is a click or a breath
 PAUSE_SHAPE = np.bartlett(31) / np.bartlett(31).sum()  # so that a long pause is quieter than a short one
 MOST_PIECES = 32  # in one longest span's time; this keeps the search for pauses linear
 
+Chances = NDArray[np.floating]
 Ticks = NDArray[np.int64]
 
 
@@ -26,7 +27,7 @@ class Rules:
     padding: int
 
 
-def find_spans(chances: NDArray[np.float32], rules: Rules) -> Iterator[tuple[int, int]]:
+def find_spans(chances: Chances, rules: Rules) -> Iterator[tuple[int, int]]:
     speaking = _speaking(chances, rules.threshold)
     starts, ends = np.flatnonzero(np.diff(speaking, prepend=False, append=False)).reshape(-1, 2).T
     starts, ends = _joined(starts, ends, starts[1:] - ends[:-1] < rules.pause)
@@ -45,7 +46,7 @@ def find_spans(chances: NDArray[np.float32], rules: Rules) -> Iterator[tuple[int
             yield from _widened(low, start, end, high, rules.shortest)
 
 
-def _speaking(chances: NDArray[np.float32], threshold: float) -> NDArray[np.bool_]:
+def _speaking(chances: Chances, threshold: float) -> NDArray[np.bool_]:
     """Between the two thresholds, a tick is what the one before it was."""
     above, below = chances >= threshold, chances < max(threshold - HYSTERESIS, threshold / 2)
     last_certain = np.maximum.accumulate(np.where(above | below, np.arange(len(chances)), 0))
@@ -78,7 +79,7 @@ def _with_short_ones_joined(starts: Ticks, ends: Ticks, total: int, rules: Rules
     return _joined(starts, ends, bridged)
 
 
-def _split(activity: NDArray[np.float64], start: int, end: int, rules: Rules) -> Iterator[tuple[int, int]]:
+def _split(activity: Chances, start: int, end: int, rules: Rules) -> Iterator[tuple[int, int]]:
     """Some cut must fall within the longest span of `start`. It is the quietest that leaves a usable rest."""
     while end - start > rules.longest:
         cuts = np.arange(start + rules.longest, start + max(rules.shortest, rules.longest // MOST_PIECES) - 1, -1)

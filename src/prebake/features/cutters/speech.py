@@ -16,9 +16,9 @@ from prebake.features.cutters.pauses import TICKS, Rules, find_spans
 from prebake.features.cutters.silero import FRAME, RATE, WEIGHTS, Silero
 from prebake.features.feature import NotInFingerprint
 from prebake.features.no_model import NoModel
-from prebake.media.audio import MAX_SECONDS
 from prebake.media.payload import Seconds
 from prebake.media.recording import Recording
+from prebake.media.sound.track import MAX_SECONDS
 from prebake.store.cache import Row
 
 CERTAIN = 255

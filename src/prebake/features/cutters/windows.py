@@ -12,9 +12,9 @@ from prebake.features.cutter import Cutter
 from prebake.features.cutters.listening import WholeFiles
 from prebake.features.feature import NotInFingerprint
 from prebake.features.no_model import NoModel
-from prebake.media.audio import MAX_SECONDS
 from prebake.media.payload import Seconds
 from prebake.media.recording import Recording
+from prebake.media.sound.track import MAX_SECONDS
 from prebake.store.cache import Row
 
 SHORTEST = 0.01

@@ -1,11 +1,13 @@
 """A package written for d802a42, whose kind is called `transcript` and has options called `input` and `precision`."""
 
 import json
+import sys
 
 import pytest
 import yaml
 
-from prebake.features import kinds
+from prebake.features import Spec, kinds
+from prebake.features.transcript import Transcript
 from support.stored import FIXTURES, succeeds, unpack_every_kind
 
 FINGERPRINT = "a7387a2075a43896cfbb9b661cdab14d66439618527bb981c94a3b20d13b050e"  # as d802a42 gave it
@@ -52,3 +54,19 @@ def test_its_options_keep_their_meaning(own):
     [record] = json.loads((own.latest / "release.json").read_text())["features"]
     assert (record["facts"]["input"], record["facts"]["precision"]) == ("first_half", 0)
     assert own.rejects()["speech/train/short.wav"] == "too_short"
+
+
+def test_the_built_in_of_its_name_waits_until_it_is_uninstalled(own, monkeypatch):
+    assert len(kinds._entry_points(kinds.FEATURES)["transcript"]) == 2
+    assert own.run()["computed"] == 0
+    monkeypatch.setattr(sys, "path", sys.path[1:])
+    kinds._entry_points.cache_clear()
+    assert "unknown key 'input'" in own.refusal()
+
+
+def test_not_even_a_twin_of_the_built_in_would_share_its_cache():
+    class Twin(Transcript):
+        pass
+
+    spec = Spec(Transcript.columns, settings={})
+    assert Twin(kind="transcript").fingerprint(spec, {}) != Transcript(kind="transcript").fingerprint(spec, {})

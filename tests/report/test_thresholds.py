@@ -47,9 +47,7 @@ def auditions(project):
 
 
 def test_the_page_and_the_card_say_what_each_step_left(baked):
-    steps = (
-        "Came in 3 16.0 s 100.0% cut 8 8.00 s 50.0% level: {min: 0.45} 5 5.00 s 31.2% heard: {not: level 0.9} 4 4.00 s"
-    )
+    steps = "Came in 3 16.0 s 100.0% cut: bursts 8 8.00 s 50.0% level: {min: 0.45} 5 5.00 s 31.2% heard: {not: level 0.9} 4 4.00 s"
     assert steps in section(baked.page, "keeping")
     assert "The cutter found nothing in 1 file clips/silent.wav" in section(baked.page, "keeping")
     card = (baked.latest / "README.md").read_text()
@@ -86,7 +84,7 @@ def test_a_release_alone_has_its_steps_and_histograms(baked, tmp_path):
     invoke("report", baked.latest, "--workspace", tmp_path, "--output", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert bars(page) == bars(baked.page)[:-1]  # the level of the clip that `heard` dropped is the run's alone
-    assert "cut 8 8.00 s" in section(page, "keeping")
+    assert "cut: bursts 8 8.00 s" in section(page, "keeping")
     assert "<audio" not in page
 
 
@@ -114,7 +112,8 @@ def test_a_clip_whose_media_is_gone_is_still_listed(project):
     for command in ("precompute", "plan", "precompute"):
         project.stage(command, run)
     shutil.rmtree(project.clips)
-    project.stage("plan", run)
+    result = invoke("plan", run)
+    assert (result.exit_code, "Warning" in result.stderr) == (0, False)
     assert not auditions(project)
     assert "a.wav#0.5-1.0" in (project.workspace / "runs/test/000001/auditions.json").read_text()
 

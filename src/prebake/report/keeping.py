@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from prebake.report.census import NAMES_SHOWN
 from prebake.report.subject import Subject
-from prebake.store.manifest import EXCLUDED, NOTHING_CUT
+from prebake.store.manifest import NOTHING_CUT
 from prebake.store.release import DROPPED_FILE, SOURCES, Left, Release, SourceRecord
 
 MOST_VALUES = 200
@@ -27,7 +27,8 @@ class Dropped:
 
 def steps_of(source: SourceRecord, release: Release) -> Iterator[Left]:
     """Each with a name for a person. The last is what the release holds."""
-    names = {SOURCES: "Came in", NOTHING_CUT: "cut", EXCLUDED: "exclude"}
+    cutters = " or ".join(dict.fromkeys(cutter.kind for cutter in release.cutters))
+    names = {SOURCES: "Came in", NOTHING_CUT: f"cut: {cutters}"}
     names |= {column: f"{column}: {as_written(condition)}" for column, condition in release.keep_if.items()}
     yield from (each.model_copy(update={"after": names.get(each.after, each.after)}) for each in source.steps)
     if source.steps and source.steps[-1].samples != source.rows:

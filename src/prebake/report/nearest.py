@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from prebake.plan.ledger import mask_of, source_text
 from prebake.recipe import Recipe
 from prebake.report.numbers import in_brief, numbers_in, thresholds_of
+from prebake.sources.filters import Filter
 from prebake.sources.location import Location
 from prebake.store.auditions import Audition, DrawnCut, Excerpt
 from prebake.store.digests import Digest, digest_of_values
@@ -40,9 +41,7 @@ def choose_clips(manifest: Manifest, recipe: Recipe) -> list[Chosen[Audition]]:
     best: dict[tuple[str, float | None, bool], list[tuple[float, Chosen[Audition]]]] = defaultdict(list)
     for partition in manifest.partitions() if lines else []:
         for name, threshold in lines[:MOST_THRESHOLDS]:
-            for is_kept, distance, row in _nearest(
-                partition.samples, name, threshold, thresholds_of(recipe.keep_if[name])
-            ):
+            for is_kept, distance, row in _nearest(partition.samples, name, recipe.keep_if[name], threshold):
                 side = best[name, threshold, is_kept]
                 side.append((distance, _clip(partition[row : row + 1], recipe, name, threshold, is_kept)))
                 side[:] = sorted(side, key=lambda each: each[0])[:CLIPS_ON_A_SIDE]
@@ -50,19 +49,22 @@ def choose_clips(manifest: Manifest, recipe: Recipe) -> list[Chosen[Audition]]:
 
 
 def _nearest(
-    samples: pa.Table, name: str, threshold: float | None, ends: list[float]
+    samples: pa.Table, name: str, condition: Any, threshold: float | None
 ) -> Iterator[tuple[bool, float, int]]:
+    """Whether each is kept, its distance from the threshold, and its row."""
     if VALUE + name not in samples.column_names:
         return
-    dropped = mask_of(pc.equal(samples["dropped_by"], name))
     if threshold is None:
-        yield from ((False, 0, row) for row in np.flatnonzero(dropped)[:CLIPS_ON_A_SIDE].tolist())
+        dropped = np.flatnonzero(mask_of(pc.equal(samples["dropped_by"], name)))
+        yield from ((False, 0, row) for row in dropped[:CLIPS_ON_A_SIDE].tolist())
         return
     numbers = numbers_in(samples[VALUE + name])
     distances = abs(numbers - threshold)
     kept = mask_of(pc.and_(samples["dropped_by"].is_null(), samples["reason"].is_null())) & np.isfinite(numbers)
-    dropped &= distances <= np.min([abs(numbers - end) for end in ends], axis=0)  # not those beyond the other end
-    for is_kept, rows in ((False, np.flatnonzero(dropped)), (True, np.flatnonzero(kept))):
+    # Also one that another condition dropped first, but none that lies beyond this one's other end.
+    failing = ~Filter({name: condition}).holds_for_each(name, pa.array(numbers), "keep_if")
+    failing &= distances <= np.min([abs(numbers - end) for end in thresholds_of(condition)], axis=0)
+    for is_kept, rows in ((False, np.flatnonzero(failing)), (True, np.flatnonzero(kept))):
         nearest = rows[np.argsort(distances[rows], kind="stable")[:CLIPS_ON_A_SIDE]]
         yield from ((is_kept, distances[row], row) for row in nearest.tolist())
 

@@ -45,7 +45,9 @@ class Thinned:
 
 def numbers_in(column: pa.Array | pa.ChunkedArray) -> Numbers:
     """NaN for a null, and for a text that is no number. A float32 is taken as it prints, as `keep_if` takes it."""
-    if column.type == pa.float32() or not is_number(column.type):
+    if column.type == pa.float32():
+        column = column.cast(pa.string())
+    elif not is_number(column.type):
         text = pc.utf8_trim_whitespace(column.cast(pa.string()))
         column = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))

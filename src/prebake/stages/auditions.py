@@ -43,13 +43,13 @@ def render_auditions(run: Run, recipe: Recipe) -> None:
             choice_file(run)
         )
         in_order = sorted(clips, key=lambda each: (each.location.unit, each.location.span or ()))
-        _render(run, recipe, [excerpt, *in_order] if excerpt else [*in_order])
+        _render(run, [excerpt, *in_order] if excerpt else [*in_order])
     except Exception as error:  # noqa: BLE001 - the plan is good, whatever befalls a preview
         log.warning("The report will lack some clips: %s", str(error) or repr(error))
 
 
-def _render(run: Run, recipe: Recipe, wanted: list[Chosen[Any]]) -> None:
-    reader, deadline = PayloadReader(recipe.media), time.monotonic() + TIME_LIMIT
+def _render(run: Run, wanted: list[Chosen[Any]]) -> None:
+    reader, deadline = PayloadReader(), time.monotonic() + TIME_LIMIT
     for each in wanted:
         if (path := rendering_file(Workspace.of(run).root, each.shown.digest)).exists():
             continue

@@ -5,17 +5,21 @@ import socket
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import soundfile
+import typer.testing
 import yaml
-from typer.testing import CliRunner
 
 from prebake.cli import app
 
 ROOT = Path(__file__).parents[2]
+
+# Or the runner would build every command again for each call, which is a sixth of a small run.
+typer.testing._get_command = cache(typer.testing._get_command)
 
 
 def noise(seed, seconds=0.2, rate=16_000):
@@ -30,7 +34,7 @@ def write_clip(path, seed, seconds=0.2, rate=16_000):
 
 def invoke(*arguments):
     """Run a command in this process. An exception that would be a traceback fails the test."""
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return typer.testing.CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def read_rows(release):

@@ -37,7 +37,7 @@ def scan_seconds(layout: str, size: int, workspace: Workspace) -> float:
     clips = [f"train/{n // 10:06d}/{n}.wav" for n in range(size)]
     files = {clip: RemoteFile(hashlib.sha256(clip.encode()).hexdigest(), 1000) for clip in clips}
     remember_facts(
-        workspace.listing_memory(f"/{REPO}", AUDIO.name), {each.hash: (each.hash, 1) for each in files.values()}
+        workspace.listings().path(f"/{REPO}", AUDIO.name), {each.hash: (each.hash, 1) for each in files.values()}
     )
     for name, text in texts_of(layout, clips).items():
         files[name] = RemoteFile(hashlib.sha256(text.encode()).hexdigest(), len(text))
@@ -48,7 +48,7 @@ def scan_seconds(layout: str, size: int, workspace: Workspace) -> float:
         HubStock.open(workspace, budget=10**9) as stock,
     ):
         started = time.process_time()
-        assert len(list(HubSource(hub=REPO).stocked(stock).scan(workspace, None, AUDIO).samples)) == size
+        assert HubSource(hub=REPO).stocked(stock).scan(workspace, None, AUDIO).samples == size
         return time.process_time() - started
 
 

@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.scale import dag, feed, million, nights, quiet, states
+from benchmarks.scale import dag, feed, million, nights, quiet, shards, states
 
-BENCHMARKS = {each.__name__.rpartition(".")[2]: each for each in (quiet, million, states, feed, nights, dag)}
+BENCHMARKS = {each.__name__.rpartition(".")[2]: each for each in (quiet, million, shards, states, feed, nights, dag)}
 STAND_IN = str(Path(__file__).with_name("stand_in"))
 
 

@@ -86,7 +86,7 @@ def test_other_settings_other_code_or_a_preview_scan_afresh(project, scans, monk
     assert list(Scan(project, {"path": "clips", "where": {"score": 2}}).rows) == ["a/2.wav"]
     assert len(Scan(project, limit=1).rows) == 1
     assert (len(Scan(project).rows), len(scans)) == (2, 3)
-    monkeypatch.setattr(manifest_memory, "_code_digest", lambda: "another")
+    monkeypatch.setattr(manifest_memory, "code_digest", lambda: "another")
     Scan(project)
     assert len(scans) == 4
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -34,10 +33,13 @@ class Sample:
 class Listing:
     origin: str  # shown in the card, so never a local path
     layout: str
-    samples: Iterable[Sample]  # to be read once: a million at a time would fill the memory
+    samples: int = 0
+    parts: list[Path] = field(default_factory=list)  # its partitions, in order
+    preview: list[Sample] = field(default_factory=list)  # in their place, if it was limited
     skipped: Counter[str] = field(default_factory=Counter)  # by cause
     revision: str | None = None
     evidence: Evidence | None = None  # while it holds, another scan would give the same
+    remembered: set[str] = field(default_factory=set)  # the files of the workspace's listings that it used
 
 
 def _cutter_or_none(entry: Any, info: ValidationInfo) -> Feature | bool:
@@ -85,6 +87,10 @@ class Source(Options):
     def local_paths(self) -> list[Path]:
         """Folders that a container must mount to read it."""
         return []
+
+    def settings(self, media: Medium) -> str:
+        """All that shapes its listing, but for its files and the code."""
+        return ascii((self.model_dump(exclude={"cut", "exclude"}), bool(self.cut), media.name))
 
     @abstractmethod
     def scan(self, workspace: Workspace, limit: int | None, media: Medium) -> Listing:

@@ -11,7 +11,7 @@ from prebake.sources.base import Listing, Source
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
 from prebake.sources.layouts.scenes import scene_layout
 from prebake.sources.layouts.table_names import named_tables
-from prebake.sources.selection import select
+from prebake.sources.listing import select
 from prebake.sources.tables.records import TABLE_SUFFIXES
 from prebake.sources.tree import FolderTree
 from prebake.sources.walk import Evidence

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from prebake.errors import Reject
 from prebake.media.payload import Seconds, Span
@@ -53,10 +53,20 @@ class ListedRow:
     span: Span | None = None
     at_most: Seconds | None = None  # a duration with no offset: a span only if the file is longer
     companions: Mapping[str, str] = field(default_factory=lambda: _ALONE)  # names by role, for several files
+    may_repeat: bool = True  # not if its layout knows that no other row has its key
 
     @property
     def files(self) -> list[str]:
         return [self.name, *self.companions.values()]
+
+
+class Section(NamedTuple):
+    """Some of a layout's rows, of which the outcome is remembered."""
+
+    rows: Iterable[ListedRow]  # lazy
+    skipped: Counter[str]
+    recalled: Any  # what was kept for the very same rows, settings and code, or None
+    keep: Callable[[Any], None]
 
 
 @dataclass(frozen=True)
@@ -64,9 +74,10 @@ class Layout:
     name: str
     rows: Iterable[ListedRow]  # lazy where that spares a preview some reading
     skipped: Counter[str] = field(default_factory=Counter)
-    settle: Callable[[Iterable[ListedRow]], Iterator[ListedRow]] = (
-        iter  # a last word on the rows that filters and splits keep
-    )
+    # A last word on the rows that filters and splits keep.
+    settle: Callable[[Iterable[ListedRow]], Iterator[ListedRow]] = iter
+    # The same rows, for a scan that wants them all. It is given the source's settings.
+    sections: Callable[[str], Iterator[Section]] | None = None
 
 
 def drained(items: list[Item]) -> Iterator[Item]:

@@ -17,6 +17,7 @@ from prebake.sources.rows import Content
 from prebake.sources.splits import split_by_folder, split_by_table
 from prebake.sources.walk import Evidence, FolderState, state_of, walk
 from prebake.store.digests import inspect_files, stamp_of
+from prebake.store.listings import Listings
 from prebake.store.workspace import Workspace
 from prebake.text import check_text_size, printable
 
@@ -29,6 +30,10 @@ class Tree(ABC):
     root: str  # what an absolute path in a table starts with, if it is within the source
     workspace: Workspace
     media: Medium
+
+    @cached_property
+    def listings(self) -> Listings:
+        return self.workspace.listings()
 
     @cached_property
     def names(self) -> list[str]:

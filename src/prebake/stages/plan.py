@@ -16,7 +16,7 @@ from prebake.plan.tally import Tally
 from prebake.stages.auditions import render_auditions
 from prebake.stages.frozen import chain_of, open_run
 from prebake.store import atomic
-from prebake.store.manifest import Partition, save_manifest
+from prebake.store.manifest import save_manifest
 from prebake.store.run import PlannedRound, Run, Shard
 
 
@@ -43,7 +43,7 @@ def plan_round(run: Run, chain: Chain, number: int, partial: bool, first_shard: 
     rounds, tally = chain.recipe.rounds, Tally(chain.recipe, chain.listing.sources)
     work: dict[int, list[pa.Table]] = defaultdict(list)
 
-    def partitions() -> Iterator[Partition]:
+    def partitions() -> Iterator[pa.Table]:
         for ledger in chain.follow(number):
             for step, need in ledger.needs.items():
                 if step in rounds[number].steps:
@@ -51,7 +51,7 @@ def plan_round(run: Run, chain: Chain, number: int, partial: bool, first_shard: 
                 elif len(need.work):
                     raise chain.known.lost(step, need.work["id"][0].as_py())
             tally.add(ledger)
-            yield ledger.partition
+            yield ledger.partition.as_table()
 
     if number == len(rounds) - 1 and chain.changes_samples:
         save_manifest(run.manifest_folder, chain.schema, partitions(), tally.records())

@@ -1,5 +1,6 @@
 """The two kinds of stored file, JSON documents and Parquet tables, and the version that each carries."""
 
+import io
 import json
 import math
 import os
@@ -71,7 +72,7 @@ def cut_by_size(sizes: Sequence[float], limit: float) -> Iterator[slice]:
 
 def write_table(path: Path, table: pa.Table, row_bytes: Sequence[int] | None = None) -> None:
     """Given each row's size, row groups are cut by bytes."""
-    schema = table.schema.with_metadata({**(table.schema.metadata or {}), _VERSION_KEY: str(FORMAT_VERSION)})
+    schema = _versioned(table.schema)
     sizes = [math.inf if size >= LONE_ROW_BYTES else size for size in row_bytes or []]
     with atomic.writing(path) as draft, draft.open("w+b") as file:
         # Not through Python's file, which would copy each page, and a page holds a whole row.
@@ -82,6 +83,19 @@ def write_table(path: Path, table: pa.Table, row_bytes: Sequence[int] | None = N
             for rows in cut_by_size(sizes, ROW_GROUP_BYTES) if sizes else [slice(None)]:
                 writer.write_table(table[rows])
         _seal(file)
+
+
+def table_bytes(table: pa.Table) -> bytes:
+    """As `write_table` would write it."""
+    file, schema = io.BytesIO(), _versioned(table.schema)
+    with pq.ParquetWriter(file, schema, **_writer_options(schema)) as writer:
+        writer.write_table(table)
+    _seal(file)
+    return file.getvalue()
+
+
+def _versioned(schema: pa.Schema) -> pa.Schema:
+    return schema.with_metadata({**(schema.metadata or {}), _VERSION_KEY: str(FORMAT_VERSION)})
 
 
 def _seal(file: BinaryIO) -> None:

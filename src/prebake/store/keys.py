@@ -20,6 +20,15 @@ def short_keys(digests: pa.Array | pa.ChunkedArray) -> ShortKeys:
     return np.frombuffer(b"".join(bytes.fromhex(str(text, "ascii")) for text in texts), f"S{KEY_BYTES}")
 
 
+def repeats(keys: ShortKeys) -> tuple[Positions, Positions]:
+    """The places of the keys that occur more than once, by key and then in order; and how many precede each there."""
+    halves = keys.view(np.uint64)[::2]  # numbers sort many times faster, and leave few keys to sort
+    ordered = np.sort(halves)
+    places = np.flatnonzero(pc.is_in(pa.array(halves), pa.array(ordered[1:][ordered[1:] == ordered[:-1]])))
+    places = places[np.argsort(keys[places], kind="stable")]
+    return places, np.arange(len(places)) - np.searchsorted(keys[places], keys[places])
+
+
 class KeyIndex:
     def __init__(self, keys: ShortKeys) -> None:
         self._order = np.argsort(keys, kind="stable")

@@ -1,11 +1,15 @@
 """Samples, in partitions that are read one at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from prebake.errors import TerminalError
 from prebake.store import atomic
@@ -45,7 +49,12 @@ VALUE = "value:"  # and a column of `keep_if`: what was judged
 OWN_TEXT = "own_text"  # where `corrections` gave text: whether the source had some too
 
 EXCLUDED, NOTHING_CUT = "exclude", "cut"
-_METADATA = "metadata:"  # before the names of its columns, which share one file with the samples'
+# A partition is stored as one table, with one of these before the name of each column of its metadata.
+METADATA = "metadata:"
+UNTYPED = "untyped:"  # text from a format with no types, which becomes what the manifest's schema says
+_BLANKS = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
+
+Stored = Path | pa.Table  # a partition
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class Partition:
         return Partition(self.samples.filter(rows), self.metadata.filter(rows))
 
     def as_table(self) -> pa.Table:
-        names = [*self.samples.column_names, *(_METADATA + name for name in self.metadata.column_names)]
+        names = [*self.samples.column_names, *(METADATA + name for name in self.metadata.column_names)]
         return pa.table([*self.samples.columns, *self.metadata.columns], names)
 
     @classmethod
@@ -73,36 +82,40 @@ class Partition:
         samples = pa.concat_tables((each.samples for each in partitions), promote_options="permissive")
         return cls(samples, pa.concat_tables(each.metadata for each in partitions))
 
-    @classmethod
-    def of_table(cls, table: pa.Table) -> Self:
-        carried = [name for name in table.column_names if name.startswith(_METADATA)]
-        metadata = table.select(carried).rename_columns([name.removeprefix(_METADATA) for name in carried])
-        return cls(table.drop_columns(carried), metadata)
-
 
 class _Index(Document):
     sources: list[SourceRecord]
     partitions: int
+    spellings: dict[str, str] = {}
+    remembered: list[str] = []
 
 
 @dataclass(frozen=True)
 class Manifest:
     sources: list[SourceRecord]
     schema: pa.Schema  # of the metadata. A partition may lack a column, or have it in a type that casts to this
-    parts: Sequence[Path | Partition]  # in order
+    parts: Sequence[Stored]  # in order
+    spellings: Mapping[str, str] = field(default_factory=dict)  # the schema's name, where a partition has another
+    remembered: Sequence[str] = ()  # the files of the workspace's listings that it was made from
 
     def partitions(self) -> Iterator[Partition]:
         return map(self.partition, range(len(self.parts)))
 
     def partition(self, number: int) -> Partition:
-        part = self.parts[number]
-        found = Partition.of_table(read_or_refuse(part)) if isinstance(part, Path) else part
-        return Partition(_with_every_column(found.samples), conform(found.metadata, self.schema))
+        table = columns_of(self.parts[number])
+        pieces = defaultdict(list)
+        for stored in table.column_names:
+            if (name := carried_name(stored)) is not None:
+                kind = self.schema.field(name := self.spellings.get(name, name)).type
+                is_number = stored.startswith(UNTYPED) and kind not in (pa.string(), pa.binary())
+                pieces[name].append((without_blanks(table[stored]) if is_number else table[stored]).cast(kind))
+        columns = {name: pc.coalesce(*each) if each[1:] else each[0] for name, each in pieces.items()}
+        metadata = conform(pa.table({"id": table["id"], **columns}), self.schema)
+        return Partition(_with_every_column(table.select(_own(table.schema))), metadata)
 
     def samples(self) -> Iterator[pa.Table]:
         """Of each partition, without reading its metadata."""
-        for part in self.parts:
-            yield _with_every_column(read_or_refuse(part, False) if isinstance(part, Path) else part.samples)
+        return (_with_every_column(columns_of(part, _own(schema_of(part)))) for part in self.parts)
 
     def whole(self) -> Partition:
         """For a manifest that is known to be small."""
@@ -112,17 +125,20 @@ class Manifest:
 
     def save(self, folder: Path) -> None:
         """A partition that is a file already is linked."""
-        save_manifest(folder, self.schema, self.parts, self.sources)
+        save_manifest(
+            folder, self.schema, self.parts, self.sources, spellings=self.spellings, remembered=self.remembered
+        )
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         schema = read_or_refuse(folder / "columns.parquet").schema
         index = _Index.read(folder / "index.json")
-        return cls(index.sources, schema, [_partition_file(folder, number) for number in range(index.partitions)])
+        parts = [_partition_file(folder, number) for number in range(index.partitions)]
+        return cls(index.sources, schema, parts, index.spellings, index.remembered)
 
 
 def save_manifest(
-    folder: Path, schema: pa.Schema, parts: Iterable[Path | Partition], sources: Iterable[SourceRecord]
+    folder: Path, schema: pa.Schema, parts: Iterable[Stored], sources: Iterable[SourceRecord], **more: Any
 ) -> None:
     """`sources` is read once `parts` has ended."""
     atomic.remove(folder)  # what a killed attempt left
@@ -131,8 +147,8 @@ def save_manifest(
         if isinstance(part, Path):
             atomic.link_or_copy(part, _partition_file(folder, count - 1))
         else:
-            write_table(_partition_file(folder, count - 1), part.as_table())
-    _Index(sources=list(sources), partitions=count).write(folder / "index.json")
+            write_table(_partition_file(folder, count - 1), part)
+    _Index(sources=list(sources), partitions=count, **more).write(folder / "index.json")
     write_table(folder / "columns.parquet", schema.empty_table())
 
 
@@ -149,17 +165,49 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(list(columns), schema=schema)
 
 
-def read_or_refuse(path: Path, with_metadata: bool = True) -> pa.Table:
+def carried_name(stored: str) -> str | None:
+    """Of a column of a stored partition, if it is metadata."""
+    return stored.partition(":")[2] if stored.startswith((METADATA, UNTYPED)) else None
+
+
+def without_blanks(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """With a null for each word that says a number is missing."""
+    return pc.if_else(pc.is_in(pc.ascii_lower(texts), pa.array(_BLANKS)), None, texts)
+
+
+def schema_of(part: Stored) -> pa.Schema:
+    if not isinstance(part, Path):
+        return part.schema
+    with _opened(part) as file:
+        return file.schema_arrow
+
+
+def columns_of(part: Stored, names: list[str] | None = None) -> pa.Table:
+    table = read_or_refuse(part, names) if isinstance(part, Path) else part.replace_schema_metadata(None)
+    return table if names is None else table.select(names)
+
+
+def read_or_refuse(path: Path, names: list[str] | None = None) -> pa.Table:
     """One of a run's tables."""
-    with unless_lost(), open_table(path) as file:
-        names = None if with_metadata else [name for name in file.schema_arrow.names if not name.startswith(_METADATA)]
+    with _opened(path) as file:
         return file.read(names).replace_schema_metadata(None)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    with unless_lost(), open_table(path) as file:
+        yield file
+        return
     raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.")
 
 
+def _own(stored: pa.Schema) -> list[str]:
+    return [name for name in stored.names if carried_name(name) is None]
+
+
 def _with_every_column(samples: pa.Table) -> pa.Table:
-    for field in (field for field in SAMPLES if field.name not in samples.column_names):
-        samples = samples.append_column(field, pa.nulls(len(samples), field.type))
+    for each in (each for each in SAMPLES if each.name not in samples.column_names):
+        samples = samples.append_column(each, pa.nulls(len(samples), each.type))
     return samples
 
 

@@ -147,7 +147,7 @@ class Run:
         if self.plan.format_version > 1:
             return Manifest.load(self.listing_folder)
         whole = Partition(*(self.read(self.folder / f"{name}.parquet") for name in ("manifest", "metadata")))
-        return Manifest(self.plan.sources, whole.metadata.schema, [whole])
+        return Manifest(self.plan.sources, whole.metadata.schema, [whole.as_table()])
 
     @property
     def manifest(self) -> Manifest:

@@ -13,6 +13,7 @@ from prebake.store import atomic
 from prebake.store.cache import Cache
 from prebake.store.digests import Digest, digest_of_values
 from prebake.store.formats import Document
+from prebake.store.listings import Listings
 from prebake.store.run import Run
 
 WORKSPACE_FILE = "prebake-workspace.json"
@@ -62,8 +63,8 @@ class Workspace:
     def digest_memory(self, folder: Path) -> Path:
         return self.root / "digests" / f"{digest_of_values(str(folder))[:32]}.parquet"
 
-    def listing_memory(self, *identity: str | None) -> Path:
-        return self.root / "listings" / f"{digest_of_values(*identity)[:32]}.parquet"
+    def listings(self) -> Listings:
+        return Listings(self.root / "listings")
 
     def lock_file(self, recipe: str, purpose: str) -> Path:
         return self.root / "runs" / recipe / f".{purpose}.lock"

@@ -63,7 +63,7 @@ class HubTree(Tree):
     def inspect(self, names: Sequence[str]) -> list[Content | Reject]:
         if self.stock is None:
             return super().inspect(names)
-        memory = self.workspace.listing_memory(self.root, self.media.name)
+        memory = self.listings.path(self.root, self.media.name)
         facts = recall_facts(memory)
         hashes = {name: self.snapshot.files[name].hash for name in names}
         found: dict[str, Content | Reject] = {

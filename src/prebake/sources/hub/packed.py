@@ -3,7 +3,8 @@
 from prebake.media.kinds import suffix_of
 from prebake.sources.hub.files import HubTree
 from prebake.sources.layouts.detection import Wanted, layout_of
-from prebake.sources.layouts.packed import Copy, is_listed, packed_layout
+from prebake.sources.layouts.packed import packed_layout
+from prebake.sources.layouts.packed_file import Copy
 from prebake.sources.layouts.parquet import PARQUET, embeds_media
 from prebake.sources.layouts.webdataset import WEBDATASET
 from prebake.sources.rows import Layout
@@ -13,7 +14,7 @@ def layout_of_packed(tree: HubTree, files: list[str], wanted: Wanted) -> Layout:
     listed, new = {}, files
     if tree.stock:
         copies = {name: Copy(tree.copy_of(name), str(tree.snapshot.files[name].size)) for name in files}
-        listed = {name: copy for name, copy in copies.items() if is_listed(tree, copy, wanted.columns)}
+        listed = {name: copy for name, copy in copies.items() if copy.memory(tree, wanted.columns).holds()}
         new = tree.stock.admit(tree, files, known=listed)
     tree.fetch(new if wanted.whole else [])
     form = PARQUET if suffix_of(files[0]) == ".parquet" else WEBDATASET
@@ -22,4 +23,4 @@ def layout_of_packed(tree: HubTree, files: list[str], wanted: Wanted) -> Layout:
             tree.stock.exempt(tree, files)
         return layout_of(tree, files, wanted)
     readable = {*listed, *new}
-    return packed_layout(tree, [name for name in files if name in readable], form, wanted.columns, wanted.whole, listed)
+    return packed_layout(tree, [name for name in files if name in readable], form, wanted.columns, listed)

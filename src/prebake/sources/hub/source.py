@@ -19,8 +19,9 @@ from prebake.sources.hub.stock import HubStock
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
 from prebake.sources.layouts.loose import warn_of_unread_text
 from prebake.sources.layouts.scenes import scene_layout
+from prebake.sources.listing import select
 from prebake.sources.rows import Layout, ListedRow
-from prebake.sources.selection import NothingSelected, select
+from prebake.sources.selection import NothingSelected
 from prebake.sources.splits import is_same_split, no_such_split, split_by_table
 from prebake.sources.tables.records import TABLE_SUFFIXES
 from prebake.sources.tree import is_hidden
@@ -52,7 +53,7 @@ class HubSource(Source):
         except NothingSelected:
             if not (self._stock and self._stock.unread):  # else a later wave may find some
                 raise
-            listing = Listing(self.hub, layout.name, [])
+            listing = Listing(self.hub, layout.name, remembered=tree.listings.used)
         return replace(listing, revision=repo.snapshot.commit)
 
     def _scenes(self, repo: HubTree) -> tuple[HubTree, Layout]:
@@ -116,7 +117,7 @@ class HubSource(Source):
             visible = [*_with_their_tables(clips, names, owners), *filter(repo.media.is_other, names)]
             tree = replace(repo, visible=visible, splits=owners)
             layout = find_layout(tree, wanted)
-            return tree, replace(layout, rows=_in_these_splits(layout, tree))
+            return tree, replace(layout, rows=_in_these_splits(layout, tree), sections=None)
         tree = replace(repo, visible=names, splits=owners)
         tables = TABLE_SUFFIXES - {".txt"} if any(map(repo.media.holds, names)) else ()
         files = [name for name in owners if (suffix_of(name) == packed if packed else suffix_of(name) in tables)]

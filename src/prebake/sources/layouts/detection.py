@@ -8,7 +8,8 @@ from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.columns import Columns
 from prebake.sources.layouts.listed import listed_layout
 from prebake.sources.layouts.loose import bare_files, librispeech, sidecars, warn_of_unread_text
-from prebake.sources.layouts.packed import Format, packed_layout
+from prebake.sources.layouts.packed import packed_layout
+from prebake.sources.layouts.packed_file import Copy
 from prebake.sources.layouts.parquet import PARQUET, embeds_media
 from prebake.sources.layouts.table_names import named_tables, tables_by_content
 from prebake.sources.layouts.webdataset import WEBDATASET
@@ -35,7 +36,7 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
     archives = [name for name in tree.names if name.lower().endswith(_ARCHIVES)]
     if (tables := named_tables(tree)) and (media or not (parquet or tars)):
         return layout_of(tree, tables, wanted)
-    if shards := [name for name in parquet if _embeds(tree, name)]:
+    if shards := [name for name in parquet if _embeds(tree, name, wanted.columns)]:
         layout = layout_of(tree, shards, wanted)
         layout.skipped.update(no_row=len(media), other_media=len(tree.other_media))
         return layout
@@ -79,9 +80,9 @@ def layout_of(tree: Tree, files: list[str], wanted: Wanted) -> Layout:
     if is_media(files[0]):
         return bare_files(tree, files, wanted.columns)
     if files[0].lower().endswith(_ARCHIVES):
-        return _packed(tree, _in_split(tree, files, wanted.split), WEBDATASET, wanted)
-    if suffix == ".parquet" and _embeds(tree, (chosen := _in_split(tree, files, wanted.split))[0]):
-        return _packed(tree, chosen, PARQUET, wanted)
+        return packed_layout(tree, _in_split(tree, files, wanted.split), WEBDATASET, wanted.columns)
+    if suffix == ".parquet" and _embeds(tree, (chosen := _in_split(tree, files, wanted.split))[0], wanted.columns):
+        return packed_layout(tree, chosen, PARQUET, wanted.columns)
     return _listed(tree, files, wanted)
 
 
@@ -95,12 +96,9 @@ def _listed(tree: Tree, tables: list[str], wanted: Wanted) -> Layout:
     return layout
 
 
-def _packed(tree: Tree, files: list[str], form: Format, wanted: Wanted) -> Layout:
-    return packed_layout(tree, files, form, wanted.columns, wanted.whole)
-
-
-def _embeds(tree: Tree, name: str) -> bool:
-    return embeds_media(tree.fetch_one(name), tree.describe(name))
+def _embeds(tree: Tree, name: str, columns: Columns) -> bool:
+    copy = Copy.fetched(tree, name)
+    return copy.memory(tree, columns).holds() or embeds_media(copy.path, tree.describe(name))
 
 
 def _in_split(tree: Tree, files: list[str], wanted: str | None) -> list[str]:

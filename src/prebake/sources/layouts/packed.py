@@ -1,146 +1,122 @@
-"""Layouts with the media inside larger files, whose listings are remembered so that each is read once."""
+"""Layouts with the media inside larger files. Each file is a section, which other files touch only through its keys."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from prebake.console import count, progress
-from prebake.errors import Reject
-from prebake.media.kinds import Medium
-from prebake.sources.columns import ChosenColumns, Columns
-from prebake.sources.location import Location
-from prebake.sources.rows import Content, Layout, ListedRow
+from prebake.sources.columns import Columns
+from prebake.sources.layouts.packed_file import Copy, Format, PackedFile
+from prebake.sources.rows import Layout, ListedRow, Section
 from prebake.sources.tree import Tree
-from prebake.store.digests import Digest, digest_of_values
-from prebake.store.formats import open_table, unless_lost, write_table
+from prebake.store.digests import digest_of, digest_of_values
+from prebake.store.keys import KEY_BYTES, repeats
+from prebake.store.listings import Memory, code_digest
+from prebake.text import printable
 
 READERS = 4
-_STAMP = b"prebake.stamp"
-_NO_SAMPLES = pa.schema({"sample": pa.string()})
+QUIET_BELOW_ROWS = 100_000
 
 
-class PackedFile(NamedTuple):
-    name: str
-    location: Location
-    digest: Digest | None  # None if the sample has no media
-    seconds: float
-    values: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Format:
-    name: str
-    list: Callable[[Path, str, Columns, Medium], Iterator[pa.Table]]  # reads and hashes, a few samples at a time
-    entry: Callable[[Path, dict[str, Any]], PackedFile]  # from one row of that listing
-
-
-class Copy(NamedTuple):
-    """Where a file is once it is fetched, and its stamp there."""
-
-    path: Path
-    stamp: str | None
-
-
-def is_listed(tree: Tree, copy: Copy, columns: Columns) -> bool:
-    with unless_lost(), open_table(_memory(tree, copy, columns)) as file:
-        return _fits(file, copy)
-    return False
+class _Surveyed(NamedTuple):
+    file: PackedFile
+    memory: Memory
+    keys: bytes  # a short hash of each row's
+    note: Any
 
 
 def packed_layout(
-    tree: Tree, files: list[str], form: Format, columns: Columns, whole: bool, listed: Mapping[str, Copy] | None = None
+    tree: Tree, names: list[str], form: Format, columns: Columns, listed: Mapping[str, Copy] | None = None
 ) -> Layout:
-    """`whole` says that every row will be wanted, so that files can be fetched and read side by side.
-
-    Files that are `listed` already are not fetched.
-    """
+    """Files that are `listed` already are not fetched."""
     skipped: Counter[str] = Counter()
-    listed = listed or {}
+    copies = listed or {}
 
-    def entries_of(name: str) -> Iterator[list[PackedFile]]:
-        return _entries(tree, name, form, columns, listed.get(name))
+    def file_called(name: str) -> PackedFile:
+        return PackedFile(tree, name, form, columns, copies.get(name) or Copy.fetched(tree, name))
 
-    def rows() -> Iterator[ListedRow]:
-        occurrences: Counter[str] = Counter()
-        tree.fetch([name for name in files if name not in listed] if whole else [])
-        for name, entries in _in_parallel(files, entries_of, form) if whole else _in_turn(files, entries_of):
-            where, split = tree.describe(name), tree.split_of_table(name)
-            roles = ChosenColumns.among(
-                list({column: None for _, entry in entries for column in entry.values}), columns, where
-            )
-            for number, entry in entries:
-                if tree.media.cannot_read(entry.name) if entry.digest else tree.media.is_other(entry.name):
-                    skipped["other_media"] += 1
-                    continue
-                place = f"{where}, sample {number}"
-                key, metadata = roles.apply(entry.values, place)
-                digest = entry.digest or digest_of_values(entry.name, metadata)
-                content: Content | Reject = Content(entry.location, digest, entry.seconds)
-                if entry.digest is None:
-                    content = Reject("missing_file", "the sample holds no media")
-                yield ListedRow(place, entry.name, metadata, content, key or f"{digest}-{occurrences[digest]}", split)
-                occurrences[digest] += 1
+    def sections(settings: str) -> Iterator[Section]:
+        tree.fetch([name for name in names if name not in copies])
+        return _sections(_side_by_side(lambda name: _survey(file_called(name), settings), names, form))
 
-    return Layout(form.name, rows(), skipped)
+    return Layout(form.name, _in_turn(map(file_called, names), skipped), skipped, sections=sections)
 
 
-Batches = Iterator[tuple[str, list[tuple[int, PackedFile]]]]
-EntriesOf = Callable[[str], Iterator[list[PackedFile]]]
-
-
-def _in_turn(files: list[str], entries_of: EntriesOf) -> Batches:
-    for name in files:
+def _in_turn(files: Iterable[PackedFile], skipped: Counter[str]) -> Iterator[ListedRow]:
+    """For a preview, which reads no further than it must."""
+    occurrences: Counter[str | None] = Counter()
+    for file in files:
         done = 0
-        for entries in entries_of(name):
-            yield name, list(enumerate(entries, done + 1))
-            done += len(entries)
+        for listing in file.listings():
+            for row in file.rows(listing, skipped, done):
+                occurrences[key := row.key] += 1
+                row.key = key if file.columns.id else f"{key}-{occurrences[key] - 1}"
+                yield row
+            done += len(listing)
 
 
-def _in_parallel(files: list[str], entries_of: EntriesOf, form: Format) -> Batches:
-    def read(name: str) -> list[PackedFile]:
-        return [entry for entries in entries_of(name) for entry in entries]
-
-    pool = ThreadPoolExecutor(READERS)
+def _side_by_side(survey: Callable[[str], _Surveyed], names: list[str], form: Format) -> list[_Surveyed]:
+    pool, found = ThreadPoolExecutor(READERS), []
     try:
-        with progress(f"Listing {count(len(files), f'{form.name} file')}", len(files), "files") as advance:
-            for name, entries in zip(files, pool.map(read, files), strict=True):
-                if entries:
-                    yield name, list(enumerate(entries, 1))
+        with progress(f"Listing {count(len(names), f'{form.name} file')}", len(names), "files") as advance:
+            for each in pool.map(survey, names):
+                found.append(each)
                 advance(1)
     finally:
         pool.shutdown(cancel_futures=True)
+    return found
 
 
-def _entries(tree: Tree, name: str, form: Format, columns: Columns, copy: Copy | None) -> Iterator[list[PackedFile]]:
-    copy = copy or Copy(path := tree.fetch_one(name), tree.stamp(path.stat()))
-    memory = _memory(tree, copy, columns)
-    known = _recall(memory, copy)
-    batches = []
-    for batch in (
-        form.list(tree.fetch_one(name), tree.describe(name), columns, tree.media) if known is None else [known]
-    ):
-        batches.append(batch)
-        yield [form.entry(copy.path, values) for values in batch.to_pylist()]
-    if copy.stamp and known is None:
-        listing = pa.concat_tables(batches or [_NO_SAMPLES.empty_table()]).combine_chunks()
-        write_table(memory, listing.replace_schema_metadata({_STAMP: copy.stamp}))
+def _survey(file: PackedFile, settings: str) -> _Surveyed:
+    tree, (path, stamp) = file.tree, file.copy
+    evidence = stamp and digest_of_values(code_digest(), str(path), stamp, tree.split_of_table(file.name))
+    memory = Memory(tree.listings.path("section", settings, file.name), evidence)
+    if file.memory.holds() and (recalled := memory.recall()):
+        return _Surveyed(file, memory, recalled.table["keys"][0].as_py(), recalled.note)
+    keys = bytearray()
+    for row in file.rows(file.listing(), Counter()):
+        keys += hashlib.sha256(printable(row.key or "").encode()).digest()[:KEY_BYTES]
+    return _Surveyed(file, memory, bytes(keys), None)
 
 
-def _memory(tree: Tree, copy: Copy, columns: Columns) -> Path:
-    return tree.workspace.listing_memory(str(copy.path), columns.media, columns.id, tree.media.name)
+def _sections(files: list[_Surveyed]) -> Iterator[Section]:
+    sizes = [len(each.keys) // KEY_BYTES for each in files]
+    places, before = repeats(np.frombuffer(b"".join(each.keys for each in files), f"S{KEY_BYTES}"))
+    occurrences, is_shared = np.zeros(sum(sizes), np.int32), np.zeros(sum(sizes), bool)
+    occurrences[places], is_shared[places] = before, True
+    new = sum(size for size, each in zip(sizes, files, strict=True) if not each.note)
+    with progress("Selecting rows", new, "rows") if new >= QUIET_BELOW_ROWS else nullcontext(float) as advance:
+        start = 0
+        for size, each in zip(sizes, files, strict=True):
+            own = slice(start, start := start + size)
+            yield _section(each, occurrences[own], is_shared[own])
+            advance(0 if each.note else size)
 
 
-def _recall(memory: Path, copy: Copy) -> pa.Table | None:
-    with unless_lost(), open_table(memory) as file:
-        return file.read() if _fits(file, copy) else None
-    return None
+def _section(surveyed: _Surveyed, occurrences: NDArray[np.int32], is_shared: NDArray[np.bool_]) -> Section:
+    file, has_ids = surveyed.file, bool(surveyed.file.columns.id)
+    skipped: Counter[str] = Counter()
+
+    def rows() -> Iterator[ListedRow]:
+        for row, occurrence, shared in zip(file.rows(file.listing(), skipped), occurrences, is_shared, strict=True):
+            row.key = row.key if has_ids else f"{row.key}-{occurrence}"
+            row.may_repeat = has_ids and bool(shared)
+            yield row
+
+    # Whether a row with a shared id is a repeat or a clash shows only beside the others, so it is judged each time.
+    context = None if has_ids and is_shared.any() else digest_of(occurrences.tobytes())
+    recalled = surveyed.note["made"] if context and surveyed.note and surveyed.note["context"] == context else None
+    return Section(rows(), skipped, recalled, partial(_keep, surveyed, context))
 
 
-def _fits(listing: pq.ParquetFile, copy: Copy) -> bool:
-    return copy.stamp is not None and listing.metadata.metadata.get(_STAMP) == copy.stamp.encode()
+def _keep(surveyed: _Surveyed, context: str | None, made: Any) -> None:
+    if (note := {"context": context, "made": made}) != surveyed.note:
+        surveyed.memory.keep(pa.table({"keys": pa.array([surveyed.keys], pa.large_binary())}), note)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from prebake.media.kinds import AUDIO, VISUAL, Medium
 from prebake.sources.columns import Columns, ambiguous, choose_media
 from prebake.sources.layouts.null_columns import holds_values
-from prebake.sources.layouts.packed import Format, PackedFile
+from prebake.sources.layouts.packed_file import Format, PackedSample
 from prebake.sources.location import Cell, Location
 from prebake.sources.tables.records import open_parquet
 from prebake.store.digests import digest_of
@@ -84,9 +84,13 @@ def _describe(value: dict[str, Any] | bytes | None, kind: Medium) -> tuple[str, 
     return (name, None, 0) if data is None else (name, digest_of(data), kind.measure(io.BytesIO(data)))
 
 
-def _entry(path: Path, values: dict[str, Any]) -> PackedFile:
+def _entry(path: Path, values: dict[str, Any]) -> PackedSample:
     cell, name, digest, seconds = json.loads(values.pop(_OWN))
-    return PackedFile(name, Location(str(path), cell=Cell(*cell)), digest, seconds, values)
+    return PackedSample(name, Location(str(path), cell=Cell(*cell)), digest, seconds, values)
 
 
-PARQUET = Format("Parquet", _list, _entry)
+def _columns(listing: pa.Table) -> list[str]:
+    return [name for name in listing.column_names if name != _OWN]
+
+
+PARQUET = Format("Parquet", _columns, _list, _entry)

@@ -16,7 +16,7 @@ from prebake.errors import PassingReject, TerminalError, TransientError
 from prebake.media.extent import Extent
 from prebake.media.kinds import Medium, is_media, suffix_of
 from prebake.sources.columns import Columns, ambiguous
-from prebake.sources.layouts.packed import Format, PackedFile
+from prebake.sources.layouts.packed_file import Format, PackedSample
 from prebake.sources.location import Location, Member
 from prebake.sources.tables.limits import Keys
 from prebake.sources.tables.records import parse_json
@@ -130,9 +130,13 @@ def _inspect(file: BinaryIO, member: Member, where: str, kind: Medium) -> tuple[
         raise TransientError(f"{where} changed while it was read. Run again once it is written.") from None
 
 
-def _entry(path: Path, listed: dict[str, Any]) -> PackedFile:
+def _entry(path: Path, listed: dict[str, Any]) -> PackedSample:
     name, member, digest, seconds, values = json.loads(listed["sample"])
-    return PackedFile(name, Location(str(path), member=member and Member(*member)), digest, seconds, values)
+    return PackedSample(name, Location(str(path), member=member and Member(*member)), digest, seconds, values)
 
 
-WEBDATASET = Format("WebDataset", _list, _entry)
+def _columns(listing: pa.Table) -> list[str]:
+    return list({name: None for each in listing["sample"] for name in json.loads(each.as_py())[-1]})
+
+
+WEBDATASET = Format("WebDataset", _columns, _list, _entry)

@@ -12,6 +12,7 @@ from prebake.store.workspace import WORKSPACE_FILE, Workspace
 from prebake.upkeep.gc.needs import (
     prune_caches,
     remove_unneeded_auditions,
+    remove_unneeded_listings,
     remove_unneeded_media,
     remove_unneeded_models,
 )
@@ -59,6 +60,7 @@ def _remove_unneeded(workspace: Workspace, gone: set[Run], sweep: Sweep) -> None
         remove_unneeded_media(workspace, planned, sweep)
         remove_unneeded_models(workspace, planned, sweep)
         remove_unneeded_auditions(workspace, planned, sweep)
+        remove_unneeded_listings(workspace, planned, sweep)
         prune_caches(workspace, planned, sweep)
 
 

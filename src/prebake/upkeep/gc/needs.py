@@ -59,6 +59,17 @@ def remove_unneeded_auditions(workspace: Workspace, runs: Sequence[Run], sweep: 
             sweep.remove("preview", path)
 
 
+def remove_unneeded_listings(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
+    """`runs` has each recipe's newest first."""
+    latest = {run.folder.parent: run for run in reversed(runs) if not run.plan.options.limit}
+    if any(run.plan.format_version == 1 for run in latest.values()):  # which did not record what it used
+        return
+    needed = {name for run in runs if run.plan.format_version > 1 for name in run.listing.remembered}
+    for path in sorted(workspace.listings().folder.glob("[!.]*")):
+        if path.name not in needed and sweep.is_old(path):
+            sweep.remove("listing", path)
+
+
 def prune_caches(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
     users = defaultdict(set)
     for run in runs:

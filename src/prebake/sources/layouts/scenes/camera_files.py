@@ -120,7 +120,7 @@ def _note_capture(data: bytes) -> dict[str, Any]:
 
 def _notes(tree: Tree, names: list[str], topic: str, note: Callable[[bytes], Any]) -> dict[str, Any]:
     """What `note` makes of each file, or a reject. It is remembered by digest, so a quiet night opens none."""
-    memory = tree.workspace.listing_memory(tree.root, topic, _MEMORY_VERSION)
+    memory = tree.listings.path(tree.root, topic, _MEMORY_VERSION)
     known = _recall(memory)
     remembered, notes = len(known), dict[str, Any]()
     for name, content in zip(names, tree.inspect(names), strict=True):

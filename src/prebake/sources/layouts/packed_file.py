@@ -1,0 +1,120 @@
+"""What one Parquet file or tar holds. That outlasts other settings, other code and the file's copy."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+
+from prebake.errors import Reject
+from prebake.media.kinds import Medium
+from prebake.sources.columns import ChosenColumns, Columns
+from prebake.sources.location import Location
+from prebake.sources.rows import Content, ListedRow
+from prebake.sources.tree import Tree
+from prebake.store.digests import Digest, digest_of_values
+from prebake.store.listings import Memory
+from prebake.store.pandas_import import bring_pandas_if_needed
+
+ROWS_AT_ONCE = 1024
+BATCHES_AT_ONCE = 256
+_NO_SAMPLES = pa.schema({"sample": pa.string()})
+
+
+class PackedSample(NamedTuple):
+    name: str
+    location: Location
+    digest: Digest | None  # None if the sample has no media
+    seconds: float
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    columns: Callable[[pa.Table], list[str]]  # that any sample of a listing has
+    list: Callable[[Path, str, Columns, Medium], Iterator[pa.Table]]  # reads and hashes, a few samples at a time
+    entry: Callable[[Path, dict[str, Any]], PackedSample]  # from one row of that listing
+
+
+class Copy(NamedTuple):
+    """Where a file is once it is fetched, and its stamp there."""
+
+    path: Path
+    stamp: str | None
+
+    @classmethod
+    def fetched(cls, tree: Tree, name: str) -> Self:
+        return cls(path := tree.fetch_one(name), tree.stamp(path.stat()))
+
+    def memory(self, tree: Tree, columns: Columns) -> Memory:
+        return Memory(tree.listings.path(str(self.path), columns.media, columns.id, tree.media.name), self.stamp)
+
+
+@dataclass
+class PackedFile:
+    tree: Tree
+    name: str
+    form: Format
+    columns: Columns
+    copy: Copy
+    _unkept: pa.Table | None = None  # the listing of a file that is too recent to trust
+
+    @property
+    def memory(self) -> Memory:
+        return self.copy.memory(self.tree, self.columns)
+
+    def listings(self) -> Iterator[pa.Table]:
+        """All of it at once if it is remembered, and else a few samples at a time, as they are read."""
+        if recalled := self.memory.recall():
+            yield recalled.table
+            return
+        batches = []
+        for batch in self._read():
+            batches.append(batch)
+            yield batch
+        self.memory.keep(_joined(batches))
+
+    def listing(self) -> pa.Table:
+        if recalled := self.memory.recall():
+            return recalled.table
+        if (listing := self._unkept) is None:
+            self.memory.keep(listing := _joined(self._read()))
+            self._unkept = None if self.copy.stamp else listing
+        return listing
+
+    def _read(self) -> Iterator[pa.Table]:
+        path, where = self.tree.fetch_one(self.name), self.tree.describe(self.name)
+        return self.form.list(path, where, self.columns, self.tree.media)
+
+    def rows(self, listing: pa.Table, skipped: Counter[str], before: int = 0) -> Iterator[ListedRow]:
+        """Without `columns.id`, a row's key is its digest, and yet lacks its occurrence."""
+        if not len(listing):
+            return
+        bring_pandas_if_needed(listing.schema)
+        media, where, split = self.tree.media, self.tree.describe(self.name), self.tree.split_of_table(self.name)
+        chosen = ChosenColumns.among(self.form.columns(listing), self.columns, where)
+        stored = (values for batch in listing.to_batches(ROWS_AT_ONCE) for values in batch.to_pylist())
+        for number, values in enumerate(stored, before + 1):
+            entry = self.form.entry(self.copy.path, values)
+            if media.cannot_read(entry.name) if entry.digest else media.is_other(entry.name):
+                skipped["other_media"] += 1
+                continue
+            place = f"{where}, sample {number}"
+            key, metadata = chosen.apply(entry.values, place)
+            digest = entry.digest or digest_of_values(entry.name, metadata)
+            content: Content | Reject = Content(entry.location, digest, entry.seconds)
+            if entry.digest is None:
+                content = Reject("missing_file", "the sample holds no media")
+            yield ListedRow(place, entry.name, metadata, content, key or digest, split)
+
+
+def _joined(batches: Iterable[pa.Table]) -> pa.Table:
+    """Some at a time, because a table of a few rows is mostly overhead."""
+    rest, tables = iter(batches), []
+    while some := list(islice(rest, BATCHES_AT_ONCE)):
+        tables.append(pa.concat_tables(some).combine_chunks())
+    return pa.concat_tables(tables or [_NO_SAMPLES.empty_table()])

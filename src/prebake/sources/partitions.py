@@ -1,0 +1,99 @@
+"""From a source's samples to partitions: Arrow tables of some thousands of rows, as a manifest stores them."""
+
+import json
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from prebake.errors import Reject, TerminalError
+from prebake.sources.base import Sample
+from prebake.sources.columns import plain_name
+from prebake.sources.rows import Untyped
+from prebake.store.digests import digest_of_values
+from prebake.store.manifest import METADATA, SAMPLES, UNTYPED
+
+LEAST_SAMPLES = 8192  # most partitions have about twice that, and none over four times, unless one file has more spans
+SPELLED_TWICE = b"prebake.spelled_twice"  # in a partition's schema: the plain names that some row has in two spellings
+
+
+def in_runs(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
+    """A run ends at a key that says so, so a new or lost sample changes only its own. A file's spans stay together."""
+    run: list[Sample] = []
+    due, last_file = False, None
+    for sample in samples:
+        file, is_full = _file_of(sample), len(run) >= 4 * LEAST_SAMPLES
+        if (due or is_full) and (file != last_file if file else is_full):
+            yield run
+            run, due = [], False
+        run.append(sample)
+        last_file = file or last_file
+        due = due or (len(run) >= LEAST_SAMPLES and not zlib.crc32(sample.key.encode()) % LEAST_SAMPLES)
+    if run:
+        yield run
+
+
+def tabulate(source: str, samples: Sequence[Sample]) -> pa.Table:
+    """What a column is called, and whether its untyped text is numbers, is settled later, over all partitions."""
+    table = pa.Table.from_pylist([_entry(source, sample) for sample in samples], SAMPLES)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    # A reject has no row, so it has no say in the schema: it may be a spreadsheet's line of totals.
+    rows = [{} if isinstance(sample.content, Reject) else sample.metadata for sample in samples]
+    shapes = dict.fromkeys(map(tuple, rows))
+    for name in {name: None for shape in shapes for name in shape}:
+        try:
+            name.encode()
+            columns |= _columns(name, [row.get(name) for row in rows])
+        except (pa.ArrowException, OverflowError, UnicodeError, RecursionError) as error:
+            raise mixed_types(name, source, error) from None
+    twice = {plain for shape in shapes for plain, uses in Counter(map(plain_name, shape)).items() if uses > 1}
+    return pa.table(columns, metadata={SPELLED_TWICE: json.dumps(sorted(twice))})
+
+
+def mixed_types(column: str, source: str, cause: object) -> TerminalError:
+    return TerminalError(
+        f"The column {column!r} of the source {source!r} mixes types, or has a value that Parquet cannot hold "
+        f"({cause}). Make them the same."
+    )
+
+
+def _file_of(sample: Sample) -> str | None:
+    """None for a reject, which may lie between a file's spans. Embedded media is a file of its own."""
+    if isinstance(sample.content, Reject):
+        return None
+    location = sample.content.location
+    return sample.key if location.cell or location.member else location.path
+
+
+def _entry(source: str, sample: Sample) -> dict[str, Any]:
+    entry = {"id": f"{source}/{sample.key}", "source": source, "split": sample.split}
+    content = sample.content
+    if isinstance(content, Reject):
+        return {**entry, "reason": content.reason, "detail": content.detail}
+    return {
+        **entry,
+        "row_key": digest_of_values(entry, content.digest, sample.metadata)[:32],
+        "digest": content.digest,
+        "file_digest": content.file_digest,
+        "seconds": content.seconds,
+        "location": content.location.dumps(),
+    }
+
+
+def _columns(name: str, values: list[Any]) -> dict[str, pa.Array]:
+    kinds, columns = set(map(type, values)), {}
+    if Untyped in kinds:
+        columns[UNTYPED + name] = pa.array([each if type(each) is Untyped else None for each in values], pa.string())
+        if kinds <= {Untyped, type(None)}:
+            return columns
+        values = [None if type(each) is Untyped else each for each in values]
+    return columns | {METADATA + name: pa.array(list(map(_storable, values)) if kinds & {dict, list} else values)}
+
+
+def _storable(value: Any) -> Any:
+    """Parquet has no struct without fields."""
+    if isinstance(value, dict):
+        return {name: _storable(each) for name, each in value.items()} or None
+    return [_storable(each) for each in value] if isinstance(value, list) else value

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from prebake.errors import Reject
-from prebake.sources import location
+from prebake.sources import payload_reader
 from prebake.sources.layouts import parquet as parquet_layout
 from prebake.sources.layouts import webdataset
 from prebake.sources.location import Location
@@ -134,7 +134,9 @@ def test_bytes_that_changed_since_planning_are_never_used(project, pack, later):
 
 def test_a_row_group_is_read_once(project, monkeypatch):
     write_files(project.clips, {"a.parquet": speech_parquet(range(6))})
-    groups, read_group = [], location._read_group
-    monkeypatch.setattr(location, "_read_group", lambda path, cell: groups.append(cell.group) or read_group(path, cell))
+    groups, read_group = [], payload_reader._read_group
+    monkeypatch.setattr(
+        payload_reader, "_read_group", lambda path, cell: groups.append(cell.group) or read_group(path, cell)
+    )
     project.configure(previews=False).run()  # they read up to three samples again, until the dataset has its three
     assert sorted(groups) == [0, 1, 2]

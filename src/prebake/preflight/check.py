@@ -121,6 +121,8 @@ class _Check:
 
     def steps(self, pins: dict[str, str]) -> list[tuple[PlannedFeature, Spec]]:
         features = []
+        for step in (step for each in self.recipe.rounds for step in each.steps):
+            self.note(self._section(step))  # in the order of the work
         for step, feature in enumerate(self.recipe.steps):
             with self.trying():
                 planned = pin_feature(feature, self.workspace, pins)

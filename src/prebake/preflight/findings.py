@@ -26,5 +26,6 @@ class Findings:
 
     def __str__(self) -> str:
         verdict = count(len(self.problems), "problem") if self.problems else "No problem found."
-        sections = self.sections | {verdict: [f"- {each}" for each in self.problems]}
+        sections = {title: lines for title, lines in self.sections.items() if lines}
+        sections[verdict] = [f"- {each}" for each in self.problems]
         return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())

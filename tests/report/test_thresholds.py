@@ -47,8 +47,8 @@ def auditions(project):
 
 
 def test_the_page_and_the_card_say_what_each_step_left(baked):
-    steps = "Came in 3 16.0 s 100.0% cut: bursts 8 8.00 s 50.0% level: {min: 0.45} 5 5.00 s 31.2% heard: {not: level 0.9} 4 4.00 s"
-    assert steps in section(baked.page, "keeping")
+    steps = "Came in 3 16.0 s 100.0% cut: bursts 8 8.00 s 50.0% level: {min: 0.45} 5 5.00 s 31.2%"
+    assert f"{steps} heard: {{not: level 0.9}} 4 4.00 s" in section(baked.page, "keeping")
     assert "The cutter found nothing in 1 file clips/silent.wav" in section(baked.page, "keeping")
     card = (baked.latest / "README.md").read_text()
     assert "4 rows, 0.001 hours, kept of 0.004 that came in" in card
@@ -103,6 +103,7 @@ def test_clips_are_rendered_once_and_collected(project, monkeypatch):
     tighter = project.configure(keep_if=RECIPE["keep_if"] | {"level": {"min": 0.65}}).run()
     assert (tighter["computed"], len(auditions(project) - first)) == (0, 3)  # two clips, and the other file
     assert "Kept, nearest to 0.65 0.7 clips/a.wav#2.0-1.0" in section(page_of(tighter), "thresholds")
+    assert "keep_if changed: level {min: 0.45} → {min: 0.65}." in section(page_of(tighter), "changes")
     assert invoke("gc", project.recipe, "--keep", 1, "--grace-days", 0).exit_code == 0
     assert (len(first), len(first - auditions(project))) == (6, 3)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from prebake.report.census import NAMES_SHOWN
+from prebake.report.keeping import as_written
 from prebake.report.subject import Subject, releases_in, rows_of
 from prebake.store.release import Release
 from prebake.store.run import Run
@@ -93,9 +94,14 @@ def _notes(before: Release, after: Release) -> Iterator[str]:
             yield f"The feature {feature.name} is new."
         elif old.fingerprint != feature.fingerprint:
             was, now = ({"model": each.model, "revision": each.revision, **each.facts} for each in (old, feature))
-            moved = [f"{key} {was.get(key)} → {now.get(key)}" for key in was | now if was.get(key) != now.get(key)]
-            yield f"Every row has new {feature.name}: {'; '.join(moved) or 'the weights or the code changed'}."
+            cause = _moved(was | before.audio, now | after.audio) or "the weights or the code changed"
+            yield f"Every row has new {feature.name}: {cause}."
     yield from (f"The feature {name} is gone." for name in features)
+    for old, cutter in zip(before.cutters, after.cutters, strict=False):
+        if moved := _moved({"kind": old.kind, **old.facts}, {"kind": cutter.kind, **cutter.facts}):
+            yield f"The cut changed: {moved}."
+    if moved := _moved(before.keep_if, after.keep_if):
+        yield f"keep_if changed: {moved}."
     sources = {source.name: source for source in before.sources}
     for source in after.sources:
         if not (earlier := sources.pop(source.name, None)):
@@ -103,3 +109,8 @@ def _notes(before: Release, after: Release) -> Iterator[str]:
         elif earlier.revision != source.revision:
             yield f"The source {source.name} moved from revision {earlier.revision} to {source.revision}."
     yield from (f"The source {name} is gone." for name in sources)
+
+
+def _moved(was: dict[str, Any], now: dict[str, Any]) -> str:
+    keys = (key for key in was | now if was.get(key) != now.get(key))
+    return "; ".join(f"{key} {as_written(was.get(key))} → {as_written(now.get(key))}" for key in keys)

@@ -37,7 +37,9 @@ class Chosen(Generic[Shown]):
 
 def choose_clips(manifest: Manifest, recipe: Recipe) -> list[Chosen[Audition]]:
     """For a condition that is no range, the first that it dropped."""
-    lines = [(name, each) for name, condition in recipe.keep_if.items() for each in thresholds_of(condition) or [None]]
+    lines: list[tuple[str, float | None]] = []
+    for name, condition in recipe.keep_if.items():
+        lines += [(name, each) for each in thresholds_of(condition)] or [(name, None)]
     best: dict[tuple[str, float | None, bool], list[tuple[float, Chosen[Audition]]]] = defaultdict(list)
     for partition in manifest.partitions() if lines else []:
         for name, threshold in lines[:MOST_THRESHOLDS]:

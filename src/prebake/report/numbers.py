@@ -63,8 +63,8 @@ def thresholds_of(condition: Any) -> list[float]:
 
 
 def in_brief(value: object) -> str:
-    """A fraction, or one that was stored as text, to four digits."""
-    if isinstance(value, str) and "." in value and re.match(_NUMBER, value):
+    """A fraction, or a long one that was stored as text, to four digits."""
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,4}\.[0-9]{5,}", value):
         value = float(value)
     return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else describe(value)
 

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from prebake.console import count
 from prebake.errors import Reject
 from prebake.features import Column
+from prebake.features.speech.spelling import words_of
 from prebake.media.image import decode_image
 from prebake.store.media_columns import IMAGES
-from prebake.verify.round_trip import word_errors, words_of
+from prebake.verify.round_trip import word_errors
 
 MIN_TOKEN_SHARE = 0.999
 MIN_TOKEN_SHARE_OF_A_ROW = 0.5  # so that a large sample cannot hide a wrong row

@@ -78,7 +78,7 @@ def failing_at_once() -> Iterator[None]:
 def _hub_token() -> str | None:
     """Fetched as the task runs: an operator's arguments reach Airflow's database."""
     try:
-        token = Connection.get(settings.hub_connection_id()).password
+        token: str | None = Connection.get(settings.hub_connection_id()).password
     except AirflowNotFoundException:
         token = None
     if token := token or next(filter(None, map(os.environ.get, TOKEN_VARIABLES)), None):

@@ -30,14 +30,14 @@ class Teacher(Tunable, Protocol):
 
 
 @dataclass(frozen=True)
-class Clip:
+class TeacherInput:
     samples: Samples  # as the model takes them
     envelope: NDArray[np.float64]  # [T]
     seconds: Seconds
     cut_seconds: Seconds
 
 
-class StateEncoder(Encoder[Clip]):
+class StateEncoder(Encoder[TeacherInput]):
     device: torch.device
 
     def __init__(
@@ -58,7 +58,7 @@ class StateEncoder(Encoder[Clip]):
         self._teacher = _load_teacher(config, layer, self.device)
         self.batch_seconds, self.lanes = tune(self._teacher, self._probe, config.sample_rate, self.device, compute)
 
-    def prepare(self, audio: Audio) -> Clip:
+    def prepare(self, audio: Audio) -> TeacherInput:
         rate = self._config.sample_rate
         if audio.seconds < self._min_seconds:
             raise Reject("too_short", f"{audio.seconds:.4f} s is less than `min_seconds: {self._min_seconds:g}`")
@@ -67,7 +67,7 @@ class StateEncoder(Encoder[Clip]):
         if not (frames := self._config.frames(len(samples))):
             raise Reject("too_short", f"{audio.seconds:.4f} s is less than the model needs for one frame")
         full_scale = normalise_peak(samples)
-        return Clip(
+        return TeacherInput(
             # Whisper learnt from clips at their own levels, and its users' scripts leave them so.
             samples=samples if self._config.is_whisper else self._standardise(full_scale),
             envelope=envelope(full_scale, frames, self._config.hop),
@@ -81,7 +81,7 @@ class StateEncoder(Encoder[Clip]):
         standard: Samples = (samples - samples.mean()) / np.sqrt(samples.var() + floor)
         return standard
 
-    def encode(self, batch: Sequence[Clip]) -> list[Row | Reject]:
+    def encode(self, batch: Sequence[TeacherInput]) -> list[Row | Reject]:
         with inference():
             with computing_in(self._precision, self.device):
                 states, logits = self._run([clip.samples for clip in batch])
@@ -106,11 +106,11 @@ class StateEncoder(Encoder[Clip]):
         return [[each[n, : self._config.frames(len(clip))] for each in outputs] for n, clip in enumerate(clips)]
 
 
-def _means(batch: Sequence[Clip], padded: torch.Tensor) -> torch.Tensor:
+def _means(batch: Sequence[TeacherInput], padded: torch.Tensor) -> torch.Tensor:
     return torch.stack([padded[n, : len(clip.envelope)].float().mean(dim=0) for n, clip in enumerate(batch)])
 
 
-def _frames(clip: Clip, padded: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+def _frames(clip: TeacherInput, padded: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     columns = {name: values[: len(clip.envelope)] for name, values in padded.items()}
     if "probs" in columns:
         confidence = columns["probs"].max(axis=1).clip(0, 1)
@@ -118,7 +118,7 @@ def _frames(clip: Clip, padded: dict[str, NDArray[Any]]) -> dict[str, NDArray[An
     return columns
 
 
-def _row(clip: Clip, columns: dict[str, NDArray[Any]]) -> Row | Reject:
+def _row(clip: TeacherInput, columns: dict[str, NDArray[Any]]) -> Row | Reject:
     # Copies, so that a row does not keep its whole batch in memory.
     columns = {name: np.array(values, np.float16, order="C") for name, values in columns.items()}
     for name, values in columns.items():

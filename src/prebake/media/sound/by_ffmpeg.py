@@ -80,17 +80,17 @@ def _blocks(frames: Iterator[av.AudioFrame], rate: int, channels: int, stated: S
         for frame in frames:
             if fault := (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
                 break
-            held.append(frame.to_ndarray().reshape(-1, channels))
+            held.append(frame.to_ndarray().reshape(-1, channels).astype(np.float32, copy=False))
             count += frame.samples
             if (count - given) * channels >= BLOCK_VALUES:
-                yield np.concatenate(held, dtype=np.float32)
+                yield np.concatenate(held)
                 held, given = [], count
     except MemoryError:
         raise
     except (av.FFmpegError, ValueError):
         fault = True
     if held:
-        yield np.concatenate(held, dtype=np.float32)
+        yield np.concatenate(held)
     if fault:
         raise Reject("truncated", f"the audio breaks off after {count / rate:.2f} s")
     check_whole(count / rate, stated, slack=0.15)

@@ -37,7 +37,9 @@ def mono_blocks(blocks: Iterator[Channels]) -> Iterator[NDArray[np.float32]]:
 def _average(block: Channels) -> NDArray[np.float32]:
     if block.shape[1] == 1:
         return block[:, 0]
+    mono: NDArray[np.float32]
     if block.shape[1] == 2:  # `mean` is far slower. It starts from 0, and so gives no negative zero
-        return (block[:, 0] + block[:, 1] + np.float32(0)) / np.float32(2)
-    mono: NDArray[np.float32] = block.mean(axis=1, dtype=np.float32)
+        mono = np.divide(block[:, 0] + block[:, 1] + np.float32(0), 2, dtype=np.float32)
+    else:
+        mono = block.mean(axis=1, dtype=np.float32)
     return mono

@@ -19,7 +19,7 @@ _SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")  # a lossy decoder h
 _BLOCKS_HELD = 8
 
 
-class _Forward(soundfile.SoundFile):  # type: ignore[misc]
+class _Forward(soundfile.SoundFile):
     """soundfile seeks after every read if it may, and that changes an MP3's next samples."""
 
     def seekable(self) -> bool:

@@ -23,17 +23,17 @@ KEYS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
-class Rows:
+class SettledRows:
     """Some of the release's."""
 
     partition: Partition
     entries: list[pa.Table]  # for each feature, their places in its cache
 
-    def __getitem__(self, some: slice) -> "Rows":
-        return Rows(self.partition[some], [each[some] for each in self.entries])
+    def __getitem__(self, some: slice) -> "SettledRows":
+        return SettledRows(self.partition[some], [each[some] for each in self.entries])
 
     @classmethod
-    def joined(cls, some: Sequence["Rows"]) -> "Rows":
+    def joined(cls, some: Sequence["SettledRows"]) -> "SettledRows":
         entries = [pa.concat_tables(each) for each in zip(*(rows.entries for rows in some), strict=True)]
         return cls(Partition.joined([rows.partition for rows in some]), entries)
 
@@ -82,7 +82,7 @@ class Accounts:
     def __len__(self) -> int:
         return len(self.split_of_row)
 
-    def rows(self, wanted: Mask | None = None) -> Iterator[Rows]:
+    def rows(self, wanted: Mask | None = None) -> Iterator[SettledRows]:
         """In the manifest's order. `wanted` has a flag for each row of the release."""
         start = 0
         for number, is_row in enumerate(self._is_row):
@@ -91,7 +91,7 @@ class Accounts:
                 chosen[is_row] = wanted[start : (start := start + int(is_row.sum()))]
             if chosen.any():
                 partition = self.manifest.partition(number).filter(chosen)
-                yield Rows(partition, self._entries(partition.samples))
+                yield SettledRows(partition, self._entries(partition.samples))
 
     def content(self, shape: Digest) -> Digest:
         """`digest_of_values(shape, the sorted row keys, the rejects)`, without a list of the keys."""

@@ -6,10 +6,10 @@ from prebake.features.rounds import text_filler
 from prebake.plan.known import Known, value_of
 from prebake.plan.ledger import filled_text, source_text
 from prebake.recipe import Recipe
-from prebake.stages.assembly.accounts import Rows
+from prebake.stages.assembly.accounts import SettledRows
 
 
-def gather(rows: Rows, recipe: Recipe, known: Known) -> pa.Table:
+def gather(rows: SettledRows, recipe: Recipe, known: Known) -> pa.Table:
     table, text = rows.partition.metadata, source_text(rows.partition)
     for step, (feature, entries) in enumerate(zip(recipe.features, rows.entries, strict=True)):
         computed = known.lookup(step).cache.gather(entries)

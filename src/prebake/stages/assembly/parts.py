@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from prebake.console import count, progress
 from prebake.errors import TerminalError
 from prebake.recipe import Recipe
-from prebake.stages.assembly.accounts import Accounts, Rows
+from prebake.stages.assembly.accounts import Accounts, SettledRows
 from prebake.stages.assembly.columns import gather
 from prebake.stages.assembly.kept_media import KeptFile, kept_columns, read_clips, with_clips
 from prebake.store import atomic
@@ -41,7 +41,7 @@ class Reusable:
 class Piece:
     """The rows of a part that is yet to be written."""
 
-    rows: list[Rows] = field(default_factory=list)
+    rows: list[SettledRows] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     clips: list[KeptFile] = field(default_factory=list)
 
@@ -67,7 +67,7 @@ def write_parts(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -> l
     if not (total := int(fresh.sum())):
         return parts
 
-    def fresh_rows(split: str) -> Iterator[Rows]:
+    def fresh_rows(split: str) -> Iterator[SettledRows]:
         return accounts.rows(fresh & (accounts.split_of_row == accounts.splits[split]))
 
     samples = (rows.partition.samples for split in splits for rows in fresh_rows(split))
@@ -80,7 +80,7 @@ def write_parts(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -> l
     return parts
 
 
-def _cut(batches: Iterator[Rows], clips: Iterator[KeptFile] | None) -> Iterator[Piece]:
+def _cut(batches: Iterator[SettledRows], clips: Iterator[KeptFile] | None) -> Iterator[Piece]:
     """Row by row, because a clip's size is known only once it is read."""
     piece, total = Piece(), 0
     for rows in batches:
@@ -102,7 +102,7 @@ def _cut(batches: Iterator[Rows], clips: Iterator[KeptFile] | None) -> Iterator[
 
 
 def _write_part(run: Run, recipe: Recipe, accounts: Accounts, folder: Path, split: str, piece: Piece) -> Part:
-    rows = Rows.joined(piece.rows)
+    rows = SettledRows.joined(piece.rows)
     table = pa.concat_tables(
         gather(rows[some], recipe, accounts.known) for some in cut_by_size(piece.sizes, GATHERED_BYTES)
     )

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,8 +13,15 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 def suggest(found: str, allowed: Iterable[str]) -> str:
     """The end of a message about a name that is not among `allowed`."""
     names = sorted(allowed)
-    nearest = difflib.get_close_matches(found.lower(), names, n=1)
+    nearest = [name for name in difflib.get_close_matches(found.lower(), names) if _is_a_slip(found.lower(), name)]
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Use one of: {', '.join(names)}."
+
+
+def _is_a_slip(found: str, name: str) -> bool:
+    """Not so another number, or another word beside a shared one: `max_seconds` is not `batch_seconds`."""
+    ours, theirs = (re.findall(r"[^\W_]+", each.lower()) for each in (found, name))
+    one, other = ("".join(word for word in a if word not in b) for a, b in ((ours, theirs), (theirs, ours)))
+    return not (one and other) or (not one.isdecimal() and difflib.SequenceMatcher(None, one, other).ratio() >= 0.6)
 
 
 class Options(BaseModel):

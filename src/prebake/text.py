@@ -4,16 +4,17 @@ import codecs
 import os
 import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 
 from prebake.errors import TerminalError
+from prebake.guesses import Guess, shown
 
 MAX_TEXT_BYTES = 64 << 20  # of a file that is not a table: a transcript, a caption, a sample's JSON
 
-# Accents come one or two at a time. A longer run is another script's encoding, or UTF-8 with a damaged byte.
-_NOT_WESTERN = re.compile(rb"[\xc0-\xff]{4}|(?:[\x81-\x9f\xb0-\xff][\x80-\xff]){3}")
-# The accents of Mac Roman and of Windows-1250 come out as signs or capitals in the middle of a word.
-_MISPLACED = re.compile(rb"[a-z]\x8e|[a-z\xe0-\xff][\x86-\x8a\x8c\x9f\xb3\xb9\xbe\xbf][a-z\xe0-\xff]")
+_MARKED = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)  # UTF-32's other mark starts as the first
+_MOST_MESS = 1.1  # as charset-normalizer scores it: Spanish reaches 1, and other scripts read as Windows-1252 go beyond
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f]")
 
 
 def check_text_size(size: int, where: str) -> None:
@@ -23,18 +24,19 @@ def check_text_size(size: int, where: str) -> None:
         )
 
 
-def decode_text(data: bytes, path: Path | str) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with line ends as `\\n`. `path` is for the message."""
-    encoding = _wide_encoding(data) or "utf-8"
+def decode_text(
+    data: bytes, path: Path | str, encoding: str | None = None, say: Callable[[Guess], None] | None = None
+) -> str:
+    """Unicode, else `encoding`, else Windows-1252, with line ends as `\\n`. Only a source's files have a `say`."""
+    head = data[:200].rstrip(b"\0")
+    is_wide = data.startswith(_MARKED) or head.count(0) > len(head) / 8
     try:
-        text = data.decode(encoding)
+        text = _guessed(data, path, say) if is_wide else data.decode()
     except UnicodeDecodeError as error:
-        text = _as_windows_1252(data) if encoding == "utf-8" else ""
-        if not text:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise TerminalError(
-                f"{path}, line {line}: this is not text in a known encoding. Save it as UTF-8."
-            ) from None
+        is_damaged_utf8 = not data[: error.start].isascii()
+        text = _guessed(data, path, say) if not (encoding or is_damaged_utf8) else None
+    if text is None or (is_wide and encoding and not data.startswith(_MARKED)):
+        text = _stated(data, path, encoding or "utf-8", can_state=bool(say))
     text = text.rstrip("\0\x1a")  # padding, and the end mark of old Windows programs
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -48,29 +50,33 @@ def unfenced(text: str) -> str:
     return re.sub(r"\A```\w*$|^```\s*\Z", "", text, flags=re.M) if text.startswith("```") else text
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    head = data[:200].rstrip(b"\0")
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > len(head) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+def _guessed(data: bytes, path: Path | str, say: Callable[[Guess], None] | None) -> str | None:
+    from charset_normalizer import from_bytes
+
+    held_to = ["utf_16", "utf_32", *(["utf_16_le", "utf_16_be"] if b"\0" in data[:200].rstrip(b"\0") else ["cp1252"])]
+    best = from_bytes(data, threshold=_MOST_MESS, cp_isolation=held_to, preemptive_behaviour=False).best()
+    if best is None:
+        return None
+    text = str(best)
+    if best.encoding == "cp1252" and (odd := _BEYOND_ASCII.search(text)):
+        start = max(text.rfind("\n", 0, odd.start()) + 1, text.rfind("\r", 0, odd.start()) + 1, odd.start() - 60)
+        line = shown(text[start : start + 200].splitlines()[0])
+        taken = f"it is not Unicode, and was read as windows-1252, which gives {line}"
+        if say:
+            say(Guess(str(path), taken, {"encoding": "windows-1252"}))
+        else:
+            Guess(str(path), taken, otherwise="If that is wrong, save it as UTF-8.").say()
+    return text
 
 
-def _as_windows_1252(data: bytes) -> str:
-    """Empty if that would garble the text."""
-    as_utf8 = data.decode("utf-8", "replace")
-    damaged = as_utf8.count("\ufffd")
-    sound = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - damaged
-    if sound >= damaged or _NOT_WESTERN.search(data) or _MISPLACED.search(data):
-        return ""
+def _stated(data: bytes, path: Path | str, encoding: str, can_state: bool) -> str:
     try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        return ""
+        return data.decode(encoding)
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        known = "a known encoding" if encoding == "utf-8" else encoding
+        advice = ", or name its encoding in the source, such as `encoding: windows-1251`" * can_state
+        raise TerminalError(f"{path}, line {line}: this is not text in {known}. Save it as UTF-8{advice}.") from None
 
 
 def printable(name: str) -> str:

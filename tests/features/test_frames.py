@@ -78,7 +78,7 @@ def test_the_example_recipe_on_a_mixed_folder(project, mkv):
     write_files(project.root / "footage", files | {"c.jpg": saved(picture(), "JPEG"), "d.wav": 0, "d.txt": "words"})
     project.configure(**read_yaml(ROOT / "recipes" / "conditioning-frames.yaml"), keep_media=True)
     project.latest = project.root / "out" / "conditioning-frames" / "latest"
-    assert (project.run()["rows"], skipped(project)) == (3, {"other_media": 1})
+    assert (project.run()["rows"], skipped(project)) == (3, {"other_media": 1, "other_file": 1})
     assert project.run()["computed"] == 0
     image, video, bare = project.rows().values()
     assert [row["text"] for row in (image, video, bare)] == ["a cat", "noise", None]
@@ -114,7 +114,7 @@ def test_every_kind_of_source(project, hub, mkv, monkeypatch):
     sources = [{"path": name} for name in ("table", "tar", "parquet")]
     framing(project).configure(sources=[*sources, {"hub": "someone/loose"}, {"hub": "someone/packed"}])
     summary = project.run()
-    assert [summary[name] for name in ("rows", "rejected", "skipped", "computed")] == [10, 0, 5, 2]
+    assert [summary[name] for name in ("rows", "rejected", "skipped", "computed")] == [10, 0, 6, 2]
     for row in project.rows().values():
         assert np.array_equal(frames_of(row), {"one": [picture()], "two": FRAMES}[row["text"]])
 

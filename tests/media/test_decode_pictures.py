@@ -33,6 +33,8 @@ FORMATS = {
     "a.webm": ["-c:v", "libvpx", "-g", 8],
     "a.avi": H264,
     "mpeg4.avi": ["-c:v", "mpeg4", "-g", 8, "-bf", 2],
+    "a.flv": H264,
+    "a.wmv": ["-c:v", "wmv2", "-g", 8],
 }
 
 

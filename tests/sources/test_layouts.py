@@ -59,7 +59,10 @@ def test_common_voice_s_splits_come_before_its_pool(project):
     }
     write_files(project.clips, tables | {f"clips/{name}.wav": seed for seed, name in enumerate("abcd")})
     scan = Scan(project)
-    assert (scan.splits, scan.source.skipped) == ({"clips/a.wav": "train", "clips/b.wav": "validation"}, {"no_row": 2})
+    assert (scan.splits, scan.source.skipped) == (
+        {"clips/a.wav": "train", "clips/b.wav": "validation"},
+        {"no_row": 2, "other_file": 2},
+    )
     assert len(Scan(project, {"path": "clips/validated.tsv"}).rows) == 3
 
 
@@ -117,7 +120,7 @@ def test_a_transcript_beside_each_file(project):
     write_files(project.clips, texts | {"a.wav": 0, "b.flac": 1, "c.wav": 2})
     scan = Scan(project)
     assert scan.texts == {"a.wav": "NA", "b.flac": "two\nlines"}
-    assert (scan.rejects, scan.source.skipped) == ({"gone.wav": "missing_file"}, {"no_row": 1})
+    assert (scan.rejects, scan.source.skipped) == ({"gone.wav": "missing_file"}, {"no_row": 1, "other_file": 1})
 
 
 def test_bare_files_and_what_is_not_a_sample(project):

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import unicodedata
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from prebake.media.kinds import is_media
 from prebake.sources.columns import Columns
+from prebake.sources.reading import Reading
 from prebake.sources.tables.delimited import read_delimited
 from support.sources import Scan, json_lines, parquet, refusal, write_files
 
@@ -106,7 +108,9 @@ def test_whatever_the_csv_module_writes_reads_back(texts, delimiter):
     rows = [[f"{number}.wav", text, "x"] for number, text in enumerate(texts)]
     file = io.StringIO()
     csv.writer(file, delimiter=delimiter, lineterminator="\n").writerows([["file_name", "text", "tag"], *rows])
-    found, _ = read_delimited(file.getvalue(), "table", is_media, Columns().header_words)
+    found, _ = read_delimited(
+        file.getvalue(), "table", SimpleNamespace(names_file=is_media, has=is_media), Columns(), Reading()
+    )
     assert [list(row.values()) for _, row in found] == rows
 
 
@@ -148,7 +152,7 @@ def test_chosen_columns(clips):
         ("metadata.csv", "file_name,text\n", "has no rows"),
         ("metadata.csv", "", "has no rows"),
         ("metadata.csv", b"PK\x03\x04", "is a spreadsheet"),
-        ("metadata.csv", "c.wav,привет\n".encode("cp1251"), "line 1: this is not text in a known encoding"),
+        ("metadata.csv", "c.wav,水烧开了。\n".encode("gbk"), "line 1: this is not text in a known encoding"),
         ("metadata.csv", "c.wav,déjà\n".encode() + b"\xe9.wav,x\n", "line 2: this is not text in a known encoding"),
         ("metadata.jsonl", json_lines(*RECORDS) + "{oops\n", "line 4: this is not JSON"),
         ("metadata.jsonl", "7\n", "line 1 is not an object"),
@@ -189,28 +193,9 @@ def test_a_recipe_as_windows_saves_it(clips):
     assert {(row["lang"], row["take"]) for row in clips.rows().values()} == {("no", "007")}
 
 
-@pytest.mark.parametrize("encoding", ["mac_roman", "cp1250"])
-def test_accents_of_another_code_page_are_not_garbled(clips, encoding):
-    text = "café déjà" if encoding == "mac_roman" else "Wisła płynie"
-    assert "Save it as UTF-8" in refusal(with_table(clips, f"c.wav|{text}\n".encode(encoding)))
-
-
 def test_row_numbers_are_neither_names_nor_transcripts(project):
     write_files(project.clips, {"1.wav": 0, "2.wav": 1, "metadata.csv": "1,2.wav,two\n2,1.wav,one\n"})
     assert Scan(project).texts == {"1.wav": "one", "2.wav": "two"}
-
-
-@pytest.mark.parametrize("speaker", ["0", "ann", ""])
-def test_a_speaker_in_the_second_column_is_not_taken_for_the_transcript(clips, speaker):
-    with_table(clips, f"c|{speaker}|good morning\nsub/b|{speaker}|good night\n")
-    assert "`columns: {text: normalized_text}`" in refusal(clips)
-    assert Scan(clips, {"path": "clips", "columns": {"text": "normalized_text"}}).texts["c.wav"] == "good morning"
-    assert Scan(with_table(clips, "c|77|seventy seven\nsub/b|77|seventy seven\n")).texts["c.wav"] == "77"
-
-
-def test_segments_are_never_paired_with_the_whole_file(clips):
-    with_table(clips, "id,file_name,start,end,text\n1,c.wav,0,0.02,one\n2,c.wav,0.02,0.04,two\n")
-    assert "audio_filepath, offset and duration" in refusal(clips, {"path": "clips", "columns": {"id": "id"}})
 
 
 def test_a_name_pasted_with_a_no_break_space(project):

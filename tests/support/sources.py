@@ -2,14 +2,17 @@
 
 import io
 import json
+import re
 import tarfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import soundfile
+import yaml
 
 from prebake.errors import TerminalError
+from prebake.guesses import noting_guesses
 from prebake.plan.manifest import build_manifest
 from prebake.recipe import parse_recipe
 from prebake.store.workspace import Workspace
@@ -66,7 +69,9 @@ class Scan:
     def __init__(self, project, *sources, limit=None, **settings):
         data = project.settings | {"sources": list(sources) or [{"path": "clips"}]} | settings
         recipe = parse_recipe(json.loads(json.dumps(data, default=str)), project.recipe)
-        manifest = build_manifest(recipe.sources, Workspace.open(project.workspace), limit)
+        with noting_guesses() as guesses:
+            manifest = build_manifest(recipe.sources, Workspace.open(project.workspace), limit, recipe.media)
+        self.guesses = "\n".join(guesses)
         self.schema, self.source, whole = manifest.schema, manifest.sources[0], manifest.whole()
         self.samples, self.rows, self.rejects = {}, {}, {}
         for sample, metadata in zip(whole.samples.to_pylist(), whole.metadata.to_pylist(), strict=True):
@@ -90,3 +95,8 @@ def refusal(project, *sources, **settings):
     with pytest.raises(TerminalError) as caught:
         Scan(project, *sources, **settings)
     return str(caught.value)
+
+
+def following(advice, key, path="clips"):
+    """The source, with the first setting of that key that a message spells out."""
+    return {"path": path} | yaml.safe_load("{" + re.search(f"`({key}: .*?)`", advice)[1] + "}")

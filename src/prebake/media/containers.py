@@ -15,6 +15,7 @@ _MOST_BOXES = 4096
 _USUAL_BYTES_PER_SECOND = 250_000  # 2 Mbit/s
 _MATROSKA = b"\x1aE\xdf\xa3"
 _SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+_FLV, _ASF, _ASF_PROPERTIES = b"FLV", b"\x30\x26\xb2\x75", b"\xa1\xdc\xab\x8c\x47\xa9"
 _HEIF_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _UNREADABLE = (struct.error, ValueError, ZeroDivisionError, KeyError, IndexError)
 
@@ -36,6 +37,9 @@ def is_cut_off(file: BinaryIO) -> bool:
     with suppress(*_UNREADABLE):
         if head[8:12] == b"AVI ":
             return size + 1 < 8 + int.from_bytes(head[4:8], "little") < 0xFFFFFFFF
+        if head.startswith((_FLV, _ASF)):
+            file.seek(size - 4)  # where FLV has the length of its last tag
+            return (head.startswith(_FLV) and not any(file.read(4))) or _flv_or_asf(head)[0] > size
         if head.startswith(_MATROSKA):
             _, body, length = _element(file, head.index(_SEGMENT))
             return length is not None and body + length > size
@@ -94,6 +98,8 @@ def _stated_seconds(file: BinaryIO, head: bytes, size: int) -> Seconds:
     if head[8:12] == b"AVI ":
         microseconds, frames = struct.unpack_from("<I12xI", head, head.index(b"avih") + 8)
         return float(frames * microseconds / 1e6)
+    if head.startswith((_FLV, _ASF)):
+        return _flv_or_asf(head)[1]
     if head.startswith(_MATROSKA):
         scale = head.index(b"\x2a\xd7\xb1") + 4
         nanoseconds = int.from_bytes(head[scale : scale + (head[scale - 1] & 0x7F)])
@@ -103,6 +109,17 @@ def _stated_seconds(file: BinaryIO, head: bytes, size: int) -> Seconds:
     box = next((box for kind, box, _ in _boxes(file, size) if kind == b"mvhd"), b"")
     rate, ticks = struct.unpack_from(">IQ", box, 28) if box[8] else struct.unpack_from(">II", box, 20)
     return float(ticks / rate)
+
+
+def _flv_or_asf(head: bytes) -> tuple[float, Seconds]:
+    """The size and the length that it states."""
+    if head.startswith(_FLV):
+        size, seconds = (
+            struct.unpack_from(">d", head, head.index(key) + 9)[0] for key in (b"filesize\0", b"duration\0")
+        )
+        return size, seconds
+    size, ticks, lead = struct.unpack_from("<40xQ16xQ8xQ", head, head.index(_ASF_PROPERTIES))
+    return size, ticks / 1e7 - lead / 1e3
 
 
 def _boxes(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bytes, int]]:

@@ -1,6 +1,7 @@
 """Bytes to the picture that a viewer shows, or a reject that says why not."""
 
 import io
+import re
 import struct
 import warnings
 from contextlib import suppress
@@ -11,13 +12,28 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from prebake.errors import Reject
 from prebake.media.resize import Pixels
 
-IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".jp2"}
+    | {".ppm", ".pgm"}
+)
 MAX_PIXELS = 1 << 26  # 8192×8192, in an image or a video's frame
 MAX_IMAGE_BYTES = 512 << 20
 BACKGROUND = "white"  # shows through transparent pixels
 
-_FORMATS = ["PNG", "JPEG", "WEBP"]
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, struct.error)  # how Pillow's decoders complain
+_FORMATS = ["PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM"]  # not EPS, which runs a program
+_OPENING = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP|BM....\0\0|GIF8|II[*+]\0|MM\0[*+]|....ftypavi[fs]|\0\0\0\x0cjP  |P[1-6]\s",
+    re.S,
+)
+_DAMAGE = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    struct.error,
+)  # how Pillow's decoders complain
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -33,7 +49,7 @@ HDR_TRANSFERS = (16, 18)  # PQ and HLG, as ITU-T H.273 numbers them
 
 def is_image(head: bytes) -> bool:
     """By the first 12 bytes."""
-    return head.startswith((b"\x89PNG", b"\xff\xd8\xff")) or (head[:4], head[8:12]) == (b"RIFF", b"WEBP")
+    return bool(_OPENING.match(head))
 
 
 def is_hdr_image(data: bytes) -> bool:
@@ -54,7 +70,7 @@ def decode_image(data: bytes, upright: bool = True) -> Pixels:
         raise Reject("too_large", f"the picture has over {MAX_PIXELS:,} pixels") from None
     except _DAMAGE as error:
         if not is_image(data):
-            raise Reject("not_image", "the file is not a PNG, JPEG or WebP image") from None
+            raise Reject("not_image", "the file is not an image of a known format") from None
         cause = "its header is unreadable" if isinstance(error, UnidentifiedImageError) else error
         raise Reject("truncated", f"the image is cut off or damaged: {cause}") from None
 

@@ -18,9 +18,11 @@ from prebake.media.picture import Picture, Screen
 from prebake.media.sizes import Size
 from prebake.media.timeline import Timeline
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".mkv", ".webm", ".avi"})
+# Not MPEG streams or Ogg: a seek in those does not land on a known frame.
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".wmv"})
 # Only these of FFmpeg's demuxers: others, such as playlists, would open further files or addresses.
-_CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
+_CONTAINERS = {"format_whitelist": "mov,matroska,avi,flv,asf"}
+_OVERRUN = 0.1  # seconds beyond two frames; tables round their times, and not every last frame states its length
 _ROUNDING = 0.00075  # seconds; Matroska rounds its timestamps to the millisecond
 
 Keep = Literal["first", "last"]
@@ -68,7 +70,7 @@ def open_video(file: BinaryIO) -> Iterator[Timeline]:
     if is_cut_off(file):
         raise Reject("truncated", "the file is shorter than its header says")
     if is_heif(file):
-        raise Reject("not_video", "the file is a HEIC or AVIF image; convert it to PNG, JPEG or WebP")
+        raise Reject("not_video", "the file is a HEIC image; convert it to PNG, JPEG or WebP")
     file.seek(0)
     timeline = None
     try:
@@ -82,7 +84,7 @@ def open_video(file: BinaryIO) -> Iterator[Timeline]:
     except av.FFmpegError as error:
         if timeline:
             raise Reject("truncated", f"the video is cut off or damaged: {error.strerror}") from None
-        detail = f"the file cannot be read as an image or as MP4, MOV, MKV, WebM or AVI video: {error.strerror}"
+        detail = f"the file cannot be read as an image or a video: {error.strerror}"
         raise Reject("not_video", detail) from None
 
 
@@ -105,6 +107,8 @@ def _select(timeline: Timeline, selection: Selection, render: Render[Frame]) -> 
     offset, duration = selection.span or (0, None)
     stop = math.inf if duration is None else offset + duration
     fps = selection.fps or timeline.fps
+    if duration is not None and stop > (length := timeline.end()) + _OVERRUN + 2 / timeline.fps:
+        raise Reject("bad_span", f"the span runs past the end of the video, at {length:.2f} s")
 
     def rendered(moments: Iterator[tuple[av.VideoFrame, Seconds]]) -> Iterator[tuple[Frame, Seconds]]:
         last = None

@@ -15,6 +15,7 @@ from prebake.plan.ledger import Ledger, Mask, mask_of, with_values
 from prebake.recipe import Recipe
 from prebake.sources import Source
 from prebake.sources.columns import ChosenColumns, Columns, find_column
+from prebake.sources.reading import Reading, Told
 from prebake.sources.tables.limits import check_text_file
 from prebake.sources.tables.records import read_metadata
 from prebake.sources.tree import FolderTree
@@ -111,14 +112,28 @@ def _exclusions(source: Source) -> list[str]:
     return entries[1:] if entries and entries[0].lower() == "id" else entries
 
 
+@dataclass(frozen=True)
+class _Ids:
+    """What stands for the files, to the reader of tables."""
+
+    starts: tuple[str, ...]
+
+    def names_file(self, cell: str) -> bool:
+        return cell.strip().startswith(self.starts) or is_media(cell.strip().partition("#")[0])
+
+    has = names_file
+
+
 def _corrections(path: Path, recipe: Recipe, workspace: Workspace) -> dict[str, str]:
     _require_file(path, "corrections")
-    starts = tuple(f"{source.label}/" for source in recipe.sources)
-
-    def is_id(cell: str) -> bool:
-        return cell.strip().startswith(starts) or is_media(cell.strip().partition("#")[0])
-
-    table = read_metadata(FolderTree(path.parent, workspace, recipe.media), path.name, is_id, Columns())
+    ids = _Ids(tuple(f"{source.label}/" for source in recipe.sources))
+    table = read_metadata(
+        FolderTree(path.parent, workspace, recipe.media),
+        path.name,
+        ids,
+        Columns(text="text"),
+        Reading(Told(decimal="."), has_keys=False),
+    )
     if not table.records:
         return {}
     id_column = find_column("id", table.columns) or find_column("file_name", table.columns)

@@ -38,6 +38,8 @@ def build_manifest(sources: list[Source], workspace: Workspace, limit: int | Non
     for each in records:
         skipped = "".join(f", {number:,} skipped ({cause})" for cause, number in each.skipped.items())
         log.info("Source %s: %s, %s%s", each.name, each.layout, count(each.samples, "sample"), skipped)
+        for line in each.skipped_files:
+            log.info("  %s", line)
     remembered = sorted({name for listing in listings.values() for name in listing.remembered})
     return Manifest(records, schema, in_order, spellings, remembered)
 
@@ -86,4 +88,5 @@ def _record(name: str, listing: Listing) -> SourceRecord:
         layout=listing.layout,
         samples=listing.samples,
         skipped=dict(listing.skipped),
+        examples=listing.examples,
     )

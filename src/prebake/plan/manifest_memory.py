@@ -41,13 +41,21 @@ def _recall(memory: Memory, listings: Listings, state_of: StateOf) -> Listing | 
         log.warning("%s", warning)
     remembered = set(recalled.table["remembered"].to_pylist())
     return Listing(
-        note["origin"], note["layout"], note["samples"], parts, skipped=Counter(note["skipped"]), remembered=remembered
+        note["origin"],
+        note["layout"],
+        note["samples"],
+        parts,
+        skipped=Counter(note["skipped"]),
+        examples=note["examples"],
+        remembered=remembered,
     )
 
 
 def _keep(memory: Memory, listing: Listing, warnings: list[str]) -> None:
     if listing.evidence and None not in listing.evidence.values():
-        note = {name: getattr(listing, name) for name in ("origin", "layout", "samples", "skipped", "evidence")}
+        note = {
+            name: getattr(listing, name) for name in ("origin", "layout", "samples", "skipped", "examples", "evidence")
+        }
         note |= {"parts": [path.name for path in listing.parts], "warnings": warnings}
         memory.keep(pa.table({"remembered": sorted(listing.remembered)}), note)
 

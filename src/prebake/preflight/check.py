@@ -12,6 +12,7 @@ from rich.filesize import decimal
 from prebake.console import count, duration
 from prebake.features.base import Spec
 from prebake.features.models import model_path
+from prebake.guesses import noting_guesses
 from prebake.hub import has_token, look_up_account
 from prebake.plan.chain import Chain
 from prebake.plan.edits import Edits
@@ -34,7 +35,7 @@ from prebake.recipe import Recipe, load_recipe
 from prebake.sources import Source, stocked
 from prebake.sources.hub.stock import HubStock
 from prebake.stages.columns import check_columns
-from prebake.stages.guards import check_owner, check_shrink
+from prebake.stages.guards import check_owner, check_shrink, warn_of_new_types
 from prebake.stages.waves import at_hand
 from prebake.stages.worker import WORKER_PYTHON
 from prebake.store.manifest import Manifest
@@ -48,8 +49,10 @@ REJECTS_SHOWN = 3
 def check_recipe(recipe_file: Path, workspace_folder: Path, limit: int | None = None) -> Findings:
     check = _Check(load_recipe(recipe_file), Workspace.open(workspace_folder))
     recipe = check.recipe
-    with HubStock.open(check.workspace) as stock:
+    with HubStock.open(check.workspace) as stock, noting_guesses() as guesses:
         manifest = check.sources(stock, limit)
+    if guesses:
+        check.note("Guesses", *guesses)
     previous = check.destinations()
     check.token()
     steps = check.steps(remembered_pins(check.workspace, recipe, previous))
@@ -65,6 +68,7 @@ def check_recipe(recipe_file: Path, workspace_folder: Path, limit: int | None = 
         check_columns(recipe_file, columns, [each for each in planned if each.record.name in labels], recipe)
     if manifest:
         check.totals(manifest)
+        warn_of_new_types(manifest, [] if limit else previous)
         outlook = Outlook(sources=manifest.sources)
         with check.trying():
             outlook = check.work(chain, [spec for _, spec in steps]) if chain else outlook

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from prebake.console import duration, log
 from prebake.errors import TerminalError
 from prebake.features.codec_tokens import NANO_CODEC
+from prebake.guesses import as_source_keys, noting_guesses
 from prebake.hub import dataset_id
 from prebake.media.kinds import AUDIO, SCENES, VISUAL, Medium
 from prebake.plan.manifest import build_manifest
@@ -70,12 +71,13 @@ def write_starter(source: str, output: Path | None, model: str | None) -> Path:
     entry = {kind: _from(folder, target) if kind == "path" else target}
     model = _from(folder, model, explicit=True) if model and os.path.exists(model) else model
     recipe = parse_recipe({"name": name, "sources": [entry], "features": [{"kind": "codec_tokens"}]}, path)
-    media, seconds, is_raw, trouble = _try_source(recipe.sources, Workspace.open(workspace_for(path)))
+    with noting_guesses() as guesses:
+        media, seconds, is_raw, trouble = _try_source(recipe.sources, Workspace.open(workspace_for(path)))
     feature = _feature(media, model)
     text = _TEMPLATE.format(
         name=_scalar(name),
         kind=kind,
-        source=_scalar(entry[kind]),
+        source=_scalar(entry[kind]) + as_source_keys(filter(None, guesses.values())),
         work=_CUTTING.format(codec=feature) if is_raw else f"features:\n{feature}",
         out=_scalar(_beside(folder, name, target if kind == "path" else None)),
     )
@@ -141,7 +143,7 @@ def _feature(media: Medium, model: str | None) -> str:
 
 
 # A source that is there, but ambiguous, is mended in the recipe, so the user needs the file.
-_ASKS_FOR_A_KEY = re.compile(r"`(columns|config|split|root):")
+_ASKS_FOR_A_KEY = re.compile(r"`(columns|config|split|root|encoding|times|as_split):")
 
 
 def _recognise(source: str) -> tuple[str, str]:

@@ -85,7 +85,7 @@ def describe_source(manifest: Partition, source: SourceRecord, probed: Probe) ->
         "Row: " + json.dumps({name: _shorten(value) for name, value in row.items()}, ensure_ascii=False)
         for row in metadata.select(columns)[:FIRST_ROWS].to_pylist()
     ]
-    return [f"{label}: {text}" for label, text in lines.items() if text] + rows
+    return [f"{label}: {text}" for label, text in lines.items() if text] + source.skipped_files + rows
 
 
 def describe_duplicates(samples: pa.Table) -> str:

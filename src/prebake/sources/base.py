@@ -12,9 +12,10 @@ from prebake.errors import Reject
 from prebake.features import Cutter, Feature
 from prebake.features.kinds import parse_cutter
 from prebake.media.kinds import Medium
-from prebake.options import Options, beside_recipe
+from prebake.options import beside_recipe
 from prebake.sources.columns import Columns
 from prebake.sources.filters import Fields, Where
+from prebake.sources.reading import Told
 from prebake.sources.rows import Content
 from prebake.sources.splits import DEFAULT_SPLIT, Splits
 from prebake.sources.walk import Evidence
@@ -37,6 +38,7 @@ class Listing:
     parts: list[Path] = field(default_factory=list)  # its partitions, in order
     preview: list[Sample] = field(default_factory=list)  # in their place, if it was limited
     skipped: Counter[str] = field(default_factory=Counter)  # by cause
+    examples: dict[str, list[str]] = field(default_factory=dict)  # of the files among those
     revision: str | None = None
     evidence: Evidence | None = None  # while it holds, another scan would give the same
     remembered: set[str] = field(default_factory=set)  # the files of the workspace's listings that it used
@@ -57,13 +59,12 @@ def _ids_or_path(value: Any, info: ValidationInfo) -> Any:
 Cut = Annotated[SerializeAsAny[Cutter] | Literal[False], BeforeValidator(_cutter_or_none)]
 
 
-class Source(Options):
+class Source(Told):
     name: str | None = Field(default=None, min_length=1)
     columns: Columns = Columns()
     constants: dict[str, Any] = {}
     fields: Fields | None = None
     where: Where = {}
-    split: str | None = None
     splits: Splits | None = None
     cut: Cut | None = None
     exclude: Annotated[list[str] | Path, BeforeValidator(_ids_or_path)] = []

@@ -6,8 +6,11 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pydantic import Field
+
 from prebake.errors import TerminalError
 from prebake.options import Options, suggest
+from prebake.text import MAX_TEXT_BYTES, check_text_size
 
 # In tiers: a name of one tier is taken without a look at the next.
 MEDIA_NAMES = (
@@ -31,6 +34,10 @@ class Columns(Options):
     media: str | None = None
     text: str | None = None
     id: str | None = None
+    start: str | None = None
+    end: str | None = None
+    duration: str | None = None
+    names: list[str] | None = Field(default=None, min_length=1)  # of a table with no header
 
     @property
     def header_words(self) -> set[str]:
@@ -54,7 +61,7 @@ def find_column(wanted: str, names: Collection[str]) -> str | None:
 
 def choose_media(names: Collection[str], holds_media: Callable[[str], bool], columns: Columns, where: str) -> str:
     if columns.media:
-        return _given("media", columns.media, names, where)
+        return given_column("media", columns.media, names, where)
     holding = [name for name in names if holds_media(name)]
     chosen = _usual("media", MEDIA_NAMES, holding, where) or _only("media", holding, where)
     if chosen := chosen or _usual("media", MEDIA_NAMES, names, where):
@@ -73,8 +80,10 @@ class ChosenColumns:
     @classmethod
     def among(cls, names: Collection[str], columns: Columns, where: str) -> Self:
         return cls(
-            _given("text", columns.text, names, where) if columns.text else _usual("text", TEXT_NAMES, names, where),
-            _given("id", columns.id, names, where) if columns.id else None,
+            given_column("text", columns.text, names, where)
+            if columns.text
+            else _usual("text", TEXT_NAMES, names, where),
+            given_column("id", columns.id, names, where) if columns.id else None,
         )
 
     def apply(self, values: dict[str, Any], place: str) -> tuple[str | None, dict[str, Any]]:
@@ -88,6 +97,8 @@ class ChosenColumns:
         for name, value in values.items():
             if name == self.text:
                 metadata["text"] = str(value) if isinstance(value, str | int | float) and value == value else None
+                if isinstance(value, str) and len(value) > MAX_TEXT_BYTES // 4:
+                    check_text_size(len(value.encode(errors="replace")), f"{place}: {name!r}")
                 if isinstance(value, list | dict | bytes):
                     raise TerminalError(f"{place}: {name!r} is not text. Name another with `columns: {{text: ...}}`.")
             elif name != self.id:
@@ -95,7 +106,7 @@ class ChosenColumns:
         return key, metadata
 
 
-def _given(role: str, wanted: str, names: Collection[str], where: str) -> str:
+def given_column(role: str, wanted: str, names: Collection[str], where: str) -> str:
     if (found := find_column(wanted, names)) is None:
         advice = suggest(wanted, names) if names else "Take that setting out."
         raise TerminalError(f"{where} has no column {wanted!r}, which `columns.{role}` names. {advice}")

@@ -24,6 +24,12 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-][0-9]{2})?")
 _FIELD = re.compile(r"\{([^{}]*)\}")
 
 
+class Key(str):
+    """A row's key, which a filter may also give as an id."""
+
+    spellings: list[str]
+
+
 def comparable(value: Any) -> Hashable:
     """One form for what a person takes to be one value: 1, 1.0 and "01"; true and "True"."""
     if value is None or value != value:
@@ -43,7 +49,7 @@ class Filter:
         self.conditions = {column: _Condition.parse(column, condition) for column, condition in conditions.items()}
 
     def holds(self, lookup: Lookup, place: str) -> bool:
-        verdicts = [each.holds(comparable(lookup(column)), place) for column, each in self.conditions.items()]
+        verdicts = [each.holds(each.meant(lookup(column)), place) for column, each in self.conditions.items()]
         return all(verdicts)
 
     def holds_for_each(self, column: str, values: pa.Array | pa.ChunkedArray, place: str) -> NDArray[np.bool_]:
@@ -76,6 +82,13 @@ class _Condition:
             raise ValueError(f"{column}: `min` and `max` must be numbers, with `min` the lower.")
         opposite = cls.parse(column, condition["not"]) if "not" in condition else None
         return cls(column, ends=(low, high) if condition.keys() - {"not"} else None, opposite=opposite)
+
+    def meant(self, value: Any) -> Hashable:
+        """Of a key's spellings, the one that this names."""
+        if not isinstance(value, Key):
+            return comparable(value)
+        named = (self.options or frozenset()) | (self.opposite.options or frozenset() if self.opposite else set())
+        return next((each for each in map(comparable, value.spellings) if each in named), comparable(value))
 
     def holds(self, value: Hashable, place: str) -> bool:
         if self.ends and isinstance(value, str) and re.search(r"\d", value):  # such as `1,5`; `n/a` is no number

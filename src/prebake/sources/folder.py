@@ -12,6 +12,7 @@ from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
 from prebake.sources.layouts.scenes import scene_layout
 from prebake.sources.layouts.table_names import named_tables
 from prebake.sources.listing import select
+from prebake.sources.reading import Reading
 from prebake.sources.tables.records import TABLE_SUFFIXES
 from prebake.sources.tree import FolderTree
 from prebake.sources.walk import Evidence
@@ -43,7 +44,7 @@ class FolderSource(Source):
         if self.root and not os.path.isdir(self.root):
             raise TerminalError(f"{self.root} is not a folder. Correct the source's `root`, or mount its disk.")
         evidence: Evidence | None = {} if limit is None else None
-        tree = FolderTree(self.root or self._folder, workspace, media, evidence)
+        tree = FolderTree(self.root or self._folder, workspace, media, evidence, Reading(self))
         wanted = Wanted(self.columns, self.split, whole=limit is None)
         if media.in_scenes:
             if self.root:
@@ -58,7 +59,7 @@ class FolderSource(Source):
 
     def _tables(self, workspace: Workspace, media: Medium, evidence: Evidence | None) -> list[Path]:
         """Of a folder that holds no media of its own."""
-        tree = FolderTree(self.path, workspace, media, evidence)
+        tree = FolderTree(self.path, workspace, media, evidence, Reading(self).silently())
         names = named_tables(tree) or [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES - {".txt"}]
         if not names:
             raise TerminalError(f"{self.path} holds no table for `root` to apply to. Name one in `path`.")

@@ -6,7 +6,6 @@ from itertools import islice
 from pathlib import Path
 
 from prebake.errors import Reject
-from prebake.media.payload import Span
 from prebake.sources.base import Listing, Sample, Source
 from prebake.sources.location import digest_of_files, digest_of_span
 from prebake.sources.partitions import in_runs, tabulate
@@ -15,8 +14,6 @@ from prebake.sources.selection import Selector, Sightings, key_of
 from prebake.sources.splits import DEFAULT_SPLIT
 from prebake.sources.tree import Tree
 from prebake.text import printable
-
-ROUNDING_SECONDS = 0.5  # how far a manifest's `duration` may fall short and still mean the whole file
 
 
 def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin: str) -> Listing:
@@ -34,8 +31,10 @@ def select(source: Source, tree: Tree, layout: Layout, limit: int | None, origin
             parts = _stored(source, _hashed(rows, tree), tree)
         else:
             preview = list(_hashed(rows, tree))
+    if limit is None:
+        selector.splitter.warn_of_surprises(seen.moves, selector.where)
     name, used = printable(layout.name), tree.listings.used
-    return Listing(origin, name, seen.samples, parts, preview, +seen.skipped, remembered=used)
+    return Listing(origin, name, seen.samples, parts, preview, +seen.skipped, tree.reading.examples, remembered=used)
 
 
 def _parts_of(section: Section, selector: Selector, tree: Tree, seen: Sightings) -> list[Path]:
@@ -84,8 +83,8 @@ def _content(row: ListedRow, hashed: dict[str, Content | Reject], tree: Tree) ->
 
 def _sample(row: ListedRow, content: Content | Reject) -> Sample:
     if isinstance(content, Content):
-        if row.at_most and content.seconds > row.at_most + ROUNDING_SECONDS:
-            row.span = Span(0.0, row.at_most)
+        if row.measured:
+            row.measured(row, content.seconds)
         if span := row.span:
             seconds = span.duration or max(content.seconds - span.offset, 0)
             digest = digest_of_span(content.digest, span)

@@ -51,7 +51,8 @@ class ListedRow:
     key: str | None = None  # if it is not the name
     split: str | None = None
     span: Span | None = None
-    at_most: Seconds | None = None  # a duration with no offset: a span only if the file is longer
+    likely_span: Span | None = None  # which the file's length will confirm or rule out
+    measured: Callable[["ListedRow", Seconds], None] | None = None  # settles `span`, once that length is known
     companions: Mapping[str, str] = field(default_factory=lambda: _ALONE)  # names by role, for several files
     may_repeat: bool = True  # not if its layout knows that no other row has its key
 

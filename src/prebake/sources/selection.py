@@ -7,12 +7,21 @@ from functools import lru_cache, partial
 from typing import Any
 
 from prebake.errors import Reject, TerminalError
+from prebake.media.payload import Span
 from prebake.options import suggest
 from prebake.sources.base import Source
 from prebake.sources.columns import find_column
-from prebake.sources.filters import Filter, Pattern
+from prebake.sources.filters import Filter, Key, Pattern
 from prebake.sources.rows import Content, ListedRow
-from prebake.sources.splits import DEFAULT_SPLIT, Splitter, is_same_split, loadable_name, no_such_split
+from prebake.sources.splits import (
+    DEFAULT_SPLIT,
+    USUAL_SPLITS,
+    Splitter,
+    check_distinct,
+    is_same_split,
+    loadable_name,
+    no_such_split,
+)
 from prebake.store.digests import digest_of_values
 from prebake.text import printable
 
@@ -34,6 +43,7 @@ class Sightings:
     found: dict[str, bool] = field(default_factory=dict)  # for each column that a setting names, whether any row has it
     misfit: str | None = None
     fitted: bool = False
+    moves: dict[str, dict[str, int]] = field(default_factory=dict)  # rows by their own split, then by that of `splits`
 
     def add(self, later: "Sightings") -> None:
         self.skipped.update(later.skipped)
@@ -43,6 +53,8 @@ class Sightings:
         self.found |= {column: found or self.found.get(column, False) for column, found in later.found.items()}
         self.misfit = self.misfit if later.misfit is None else self.misfit or later.misfit
         self.fitted |= later.fitted
+        for own, given in later.moves.items():
+            self.moves[own] = dict(Counter(self.moves.get(own)) + Counter(given))
 
 
 class Selector:
@@ -51,6 +63,7 @@ class Selector:
         self.pattern = Pattern.parse(source.fields) if source.fields else None
         self.filter = Filter(source.where)
         self.splitter = Splitter(source.splits or {})
+        self._start = f"{source.label}/"
         self._firsts: dict[str, ListedRow] = {}  # by key
 
     def chosen(self, rows: Iterable[ListedRow], seen: Sightings) -> Iterator[ListedRow]:
@@ -64,7 +77,8 @@ class Selector:
             else:
                 raise TerminalError(
                     f"{first.place} and {row.place} differ, and both would have the id {self.source.label}/"
-                    f"{key_of(row)}. Delete one, or name a column of distinct values in `columns.id`."
+                    f"{key_of(row)}. If they are parts of one file, name their times with `columns: {{start: ..., "
+                    "end: ...}`. Else delete one, or name a column of distinct values in `columns.id`."
                 )
 
     def forget_keys(self) -> None:
@@ -78,6 +92,7 @@ class Selector:
             if self.source.split and not is_same_split(split, self.source.split):
                 seen.skipped["other_split"] += 1
                 continue
+            split = self._as_told(split)
             if not (self._add_metadata(row, seen) and (self.source.where or self.source.splits)):
                 row.split = loadable_name(split)
                 yield row
@@ -88,8 +103,15 @@ class Selector:
             elif (assigned := self.splitter.assign(lookup, split, row.place)) is None:
                 seen.skipped["no_split"] += 1
             else:
+                given = seen.moves.setdefault(split, {})
+                given[assigned] = given.get(assigned, 0) + 1
                 row.split = loadable_name(assigned)
                 yield row
+
+    def _as_told(self, split: str) -> str:
+        if not isinstance(told := self.source.as_split, dict):
+            return told or split
+        return told.get(split) or next((told[each] for each in told if USUAL_SPLITS.get(each.lower()) == split), split)
 
     def _own_split(self, row: ListedRow) -> str:
         if row.split is None and (column := _column_among("split", tuple(row.metadata))):
@@ -113,13 +135,24 @@ class Selector:
 
     def _lookup(self, row: ListedRow, seen: Sightings, wanted: str) -> Any:
         column = _column_among(wanted, tuple(row.metadata))
-        own = {"id": key_of(row), "file_name": printable(row.name)} if column is None else {}
+        own = (
+            {"id": self._id(row) if wanted == "id" else None, "file_name": printable(row.name)}
+            if column is None
+            else {}
+        )
         seen.found[wanted] = seen.found.get(wanted) or column is not None or wanted in own
         return own.get(wanted) if column is None else row.metadata[column]
+
+    def _id(self, row: ListedRow) -> Key:
+        key = Key(key_of(row))
+        key.spellings = [start + each for each in (key, key_of(row, row.likely_span)) for start in ("", self._start)]
+        return key
 
     def check(self, seen: Sightings) -> None:
         if self.source.split and not any(is_same_split(split, self.source.split) for split in seen.splits):
             raise NothingSelected(no_such_split(self.where, self.source.split, seen.splits))
+        kept = (each for each in seen.splits if not self.source.split or is_same_split(each, self.source.split))
+        check_distinct([] if self.splitter.by else map(self._as_told, kept), self.where)
         if seen.misfit is not None and not seen.fitted:
             raise TerminalError(
                 f"{self.where}: no file's name fits `fields: {self.source.fields}`; one is {seen.misfit!r}. "
@@ -141,9 +174,9 @@ class Selector:
 _MISFIT = Reject("name_mismatch", "the file's name does not fit the source's `fields`")
 
 
-def key_of(row: ListedRow) -> str:
-    key = printable(row.key or row.name)
-    return f"{key}#{row.span.offset}-{row.span.duration or 'end'}" if row.span else key
+def key_of(row: ListedRow, span: Span | None = None) -> str:
+    key, span = printable(row.key or row.name), span or row.span
+    return f"{key}#{span.offset}-{span.duration or 'end'}" if span else key
 
 
 def _substance(row: ListedRow) -> str:

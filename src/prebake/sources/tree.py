@@ -4,17 +4,20 @@ import os
 import posixpath
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 
 from prebake.errors import Reject, TerminalError
-from prebake.media.kinds import Medium
+from prebake.media.kinds import Medium, is_media
 from prebake.sources.location import Location
+from prebake.sources.reading import Reading
 from prebake.sources.rows import Content
-from prebake.sources.splits import split_by_folder, split_by_table
+from prebake.sources.split_names import SplitNames
 from prebake.sources.walk import Evidence, FolderState, state_of, walk
 from prebake.store.digests import inspect_files, stamp_of
 from prebake.store.listings import Listings
@@ -30,6 +33,7 @@ class Tree(ABC):
     root: str  # what an absolute path in a table starts with, if it is within the source
     workspace: Workspace
     media: Medium
+    reading: Reading
 
     @cached_property
     def listings(self) -> Listings:
@@ -46,6 +50,22 @@ class Tree(ABC):
     @cached_property
     def other_media(self) -> set[str]:
         return set(filter(self.media.is_other, self.names))
+
+    @cached_property
+    def distinct_media(self) -> list[str]:
+        return [name for name in self.media_names if not self.is_linked_again(name)]
+
+    def is_linked_again(self, name: str) -> bool:
+        """Whether a link leads to it, in a folder that has another name too. Only a table can ask for it."""
+        return False
+
+    def unused(self, used: Container[str], media_only: bool = False) -> Counter[str]:
+        """Every file is used, or is counted here."""
+        by_reason = defaultdict(list)
+        for name in (name for name in self.names if name not in used and (is_media(name) or not media_only)):
+            reason = "no_row" if self.media.holds(name) else "other_media" if is_media(name) else "other_file"
+            by_reason["linked_again" if self.is_linked_again(name) else reason].append(name)
+        return sum((self.reading.skip(reason, names) for reason, names in by_reason.items()), Counter())
 
     @abstractmethod
     def _list(self) -> Iterator[str]: ...
@@ -69,12 +89,19 @@ class Tree(ABC):
     def has_folder(self, name: str) -> bool:
         return name in self._folders
 
+    @cached_property
+    def split_names(self) -> SplitNames:
+        return SplitNames(self.reading, self._entries, self.describe)
+
+    def _entries(self, folder: str) -> list[str]:
+        return []
+
     def split_of(self, name: str) -> str | None:
-        return split_by_folder(name)
+        return self.split_names.of_file(name)
 
     def split_of_table(self, name: str) -> str | None:
         """Unlike a clip's, the name of a table, a Parquet file or a tar may be a split's."""
-        return split_by_table(name) or self.split_of(name)
+        return self.split_names.of_table(name)
 
     def fetch_one(self, name: str) -> Path:
         [path] = self.fetch([name])
@@ -104,11 +131,28 @@ class Tree(ABC):
 class FolderTree(Tree):
     """`evidence` gains the state of all that is looked at. A preview gives none, to spare a `stat` of every file."""
 
-    def __init__(self, folder: Path, workspace: Workspace, media: Medium, evidence: Evidence | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        workspace: Workspace,
+        media: Medium,
+        evidence: Evidence | None = None,
+        reading: Reading | None = None,
+    ) -> None:
         self.root = str(folder)
         self.workspace = workspace
         self.media = media
+        self.reading = reading or Reading()
         self._evidence = evidence
+        self._again: set[str] = set()
+
+    def is_linked_again(self, name: str) -> bool:
+        return bool(self._again) and f"{posixpath.dirname(name)}/" in self._again
+
+    def _entries(self, folder: str) -> list[str]:
+        with suppress(OSError):
+            return os.listdir(self._path(folder))
+        return []
 
     def describe(self, name: str = "") -> str:
         return printable(self._path(name))
@@ -143,7 +187,7 @@ class FolderTree(Tree):
 
     def _list(self) -> Iterator[str]:
         state = FolderState()
-        for prefix, files in walk(self.root):
+        for prefix, files in walk(self.root, self._again):
             if self._evidence is not None:
                 state.add(prefix, files)
             yield from (prefix + file.name for file in files)

@@ -1,9 +1,12 @@
 """A local folder's files, and the evidence by which a later run knows that none of them has changed."""
 
 import hashlib
+import io
 import os
 import time
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
@@ -14,31 +17,50 @@ from prebake.store.workspace import WORKSPACE_FILE
 from prebake.text import printable
 
 Evidence = dict[str, str | None]  # `state_of` each path that a scan relied on, taken before it was read
+Identity = tuple[int, int]
 Folder = tuple[str, list[os.DirEntry[str]]]  # its path from the root, with the last slash, and its files
 
 _NOT_DATA = {"__MACOSX", "lost+found"}
 
 
-def walk(root: str) -> Iterator[Folder]:
-    """In a stable order. A link that leads nowhere counts as a file, to be a named reject."""
-    waiting = [("", frozenset(map(_identity, Path(root).resolve().parents)))]
+def walk(root: str, again: set[str] | None = None) -> Iterator[Folder]:
+    """In a stable order. A link that leads nowhere counts as a file, to be a named reject.
+
+    A path may take one link to a folder that is known by another way, and `again` gains those paths. With more,
+    siblings that link to each other would be listed once for each order of them.
+    """
+    waiting = deque([("", frozenset(map(_identity, Path(root).resolve().parents)), ((0, 0), ""), False)])
+    ways: dict[Identity, tuple[Identity, str]] = {}  # the parent and name by which each was first reached
     while waiting:
-        prefix, above = waiting.pop()
+        prefix, above, way, is_again = waiting.pop()
         folder = os.path.join(root, prefix)
         if (identity := _identity(folder)) in above:  # a link back up the tree
             continue
+        if (is_detour := ways.setdefault(identity, way) != way) and is_again:
+            continue
         entries = _entries(folder)
-        if prefix and not {WORKSPACE_FILE, RELEASE_FILE}.isdisjoint(map(attrgetter("name"), entries)):
-            continue  # prebake's own output
+        if prefix and any(_is_our_own(entry) for entry in entries if entry.name in (WORKSPACE_FILE, RELEASE_FILE)):
+            continue
+        if (is_again := is_again or is_detour) and again is not None:
+            again.add(prefix)
         files = []
         for entry in entries:
             if entry.is_file(follow_symlinks=False):
                 files.append(entry)
             elif os.path.isdir(entry):
-                waiting.append((f"{prefix}{entry.name}/", above | {identity}))
+                inner = (f"{prefix}{entry.name}/", above | {identity}, (identity, entry.name), is_again)
+                (waiting.appendleft if entry.is_symlink() else waiting.append)(inner)  # real folders are first
             elif entry.is_symlink() and (os.path.isfile(entry) or not os.path.exists(entry)):
                 files.append(entry)
         yield prefix, files
+
+
+def _is_our_own(marker: os.DirEntry[str]) -> bool:
+    """Other projects have a `release.json` too."""
+    with suppress(OSError), open(marker, "rb") if marker.is_file() else io.BytesIO() as file:
+        head = file.read(4096)
+        return marker.name == WORKSPACE_FILE or all(key in head for key in (b'"format_version"', b'"recipe"'))
+    return False
 
 
 class FolderState:
@@ -88,6 +110,6 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
     return sorted(shown, key=attrgetter("name"))
 
 
-def _identity(folder: Path | str) -> tuple[int, int]:
+def _identity(folder: Path | str) -> Identity:
     status = os.stat(folder)
     return status.st_dev, status.st_ino

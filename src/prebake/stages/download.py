@@ -17,7 +17,7 @@ from prebake.sources.hub.source import HubSource
 from prebake.sources.hub.stock import HubStock
 from prebake.stages.columns import check_columns
 from prebake.stages.frozen import freeze_chain, freeze_recipe
-from prebake.stages.guards import check_owner
+from prebake.stages.guards import check_owner, warn_of_new_types
 from prebake.stages.plan import announce, plan_round
 from prebake.stages.waves import dropped_if_refused, earlier_rejects, fetch_wave
 from prebake.store.formats import write_table
@@ -41,15 +41,16 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
         run = workspace.start_run(recipe.name, above=max((each.sequence for each in previous if each), default=0))
         freeze_recipe(run, recipe)
 
-        sources = stocked(recipe.sources, stock)
-        listing = build_manifest(sources, workspace, options.limit, recipe.media)
         pins = {} if options.update_models else remembered_pins(workspace, recipe, previous)
         features = [pin_feature(step, workspace, pins) for step in recipe.steps]
         warn_of_short_limits(recipe, features)
+        sources = stocked(recipe.sources, stock)
+        listing = build_manifest(sources, workspace, options.limit, recipe.media)
         tried = earlier_rejects(workspace, recipe.name, features) if budget else {}
         known = Known(workspace, features, tried)
         while (wave := fetch_wave(stock, Chain(recipe, listing, known, edits, options))) is None:
             listing = build_manifest(sources, workspace, options.limit, recipe.media)
+        warn_of_new_types(listing, previous)
         if recipe.keep_media:
             stock.bring([list(stock.media)])
         chain = Chain(recipe, listing, known, edits, options, wave.postponed)

@@ -1,13 +1,19 @@
 """What stops a bad night from replacing a good dataset."""
 
+import re
 from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
 
+from prebake.console import log
 from prebake.destinations import Destination
 from prebake.errors import TerminalError
+from prebake.guesses import shown
 from prebake.recipe import Recipe
+from prebake.store.manifest import Manifest
 from prebake.store.release import Release, SourceRecord
+
+_VALUES = {"int64": r"-?(0|[1-9]\d*)(\.0)?", "double": r"-?[\d.]+(e[+-]\d+)?", "bool": "(?i)true|false"}
 
 
 def check_owner(recipe: Recipe, destination: Destination, current: Release | None) -> None:
@@ -51,6 +57,20 @@ def check_shrink(
                 f"({share:.1%} fewer), and `max_shrink` is {recipe.max_shrink}. Nothing was published. "
                 "If that is meant, run again with --allow-shrink (in Airflow, allow_shrink)."
             )
+
+
+def warn_of_new_types(listing: Manifest, previous: list[Release | None]) -> None:
+    """One odd value, such as a speaker `4a`, changes a whole column, and with it the code that reads it."""
+    published = {name: kind for release in previous if release for name, kind in release.metadata_types.items()}
+    for column in listing.schema:
+        if (before := published.get(column.name, "null")) not in ("null", str(column.type)):
+            values = (
+                value for each in listing.partitions() for value in each.metadata[column.name].unique().to_pylist()
+            )
+            fits = _VALUES.get(before, ".*")
+            odd = next((each for each in values if each is not None and not re.fullmatch(fits, str(each))), None)
+            cause = "" if odd is None else f", because of values such as {shown(odd)}"
+            log.warning("The column %r is published as %s, and becomes %s%s.", column.name, before, column.type, cause)
 
 
 def rolled_back_since(seen: Release | None, current: Release | None) -> bool:

@@ -105,6 +105,7 @@ def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -
         cutters=records[len(recipe.features) :][: len(recipe.cutters)],
         audio=recipe.audio.settings,
         keep_if=recipe.keep_if,
+        metadata_types={column.name: str(column.type) for column in run.listing.schema},
         reject_reasons=dict(Counter(accounts.rejects["reason"].to_pylist()).most_common()),
         parts=write_parts(run, recipe, accounts, folder),
         other_files=[],

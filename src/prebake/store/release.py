@@ -56,6 +56,11 @@ class SourceRecord(Record):
     steps: list[Left] = []  # empty if the recipe neither cuts nor drops
     files: int | None = None  # that were given to a cutter, or rejected before it
     rejected_files: int = 0
+    examples: dict[str, list[str]] = Field({}, exclude=True)  # of skipped files, whose names no release gives away
+
+    @property
+    def skipped_files(self) -> list[str]:
+        return [f"Skipped as {reason}: such as {', '.join(map(repr, each))}" for reason, each in self.examples.items()]
 
     @property
     def seconds_in(self) -> float:
@@ -95,6 +100,7 @@ class Release(Document):
     cutters: list[FeatureRecord] = []
     audio: dict[str, Any] = {}  # this and the next are the recipe's
     keep_if: dict[str, Any] = {}
+    metadata_types: dict[str, str] = {}  # by column, as Arrow names them
     restores: str | None = None  # the id of the release that a rollback copied
     built: str | None = None  # when a rollback's rows were built; `created` is when it was made
 

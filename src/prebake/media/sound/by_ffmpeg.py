@@ -17,7 +17,9 @@ from prebake.media.video import Forgiving
 
 _UNCOUNTED_VALUES = 1 << 24  # a stream is measured by its packets once it has given this many
 # Only these of FFmpeg's demuxers: others, such as playlists, would open further files or addresses.
-_CONTAINERS = {"format_whitelist": "wav,w64,aiff,au,caf,nistsphere,flac,mp3,ogg,mov,aac,asf,matroska,avi"}
+_CONTAINERS = {
+    "format_whitelist": "wav,w64,aiff,au,caf,nistsphere,flac,mp3,ogg,mov,aac,asf,matroska,avi,ac3,amr,wv,ape,flv"
+}
 
 
 @contextmanager

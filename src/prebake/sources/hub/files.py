@@ -18,6 +18,7 @@ from prebake.sources.hub.memory import recall_facts, remember_facts
 from prebake.sources.hub.remote import ADVICE, RemoteFile, Snapshot, is_there, resume
 from prebake.sources.hub.stock import HubStock
 from prebake.sources.location import Location
+from prebake.sources.reading import Reading
 from prebake.sources.rows import Content
 from prebake.sources.splits import split_by_table
 from prebake.sources.tree import Tree
@@ -34,6 +35,7 @@ class HubTree(Tree):
     workspace: Workspace
     media: Medium
     stock: HubStock | None = None  # with none, all that a scan lists is fetched
+    reading: Reading = field(default_factory=Reading)
     visible: Sequence[str] = ()
     splits: dict[str, str | None] = field(default_factory=dict)
     fetched: set[str] = field(default_factory=set)

@@ -20,6 +20,7 @@ from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
 from prebake.sources.layouts.loose import warn_of_unread_text
 from prebake.sources.layouts.scenes import scene_layout
 from prebake.sources.listing import select
+from prebake.sources.reading import Reading
 from prebake.sources.rows import Layout, ListedRow
 from prebake.sources.selection import NothingSelected
 from prebake.sources.splits import is_same_split, no_such_split, split_by_table
@@ -46,7 +47,7 @@ class HubSource(Source):
         return source
 
     def scan(self, workspace: Workspace, limit: int | None, media: Medium) -> Listing:
-        repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media, self._stock)
+        repo = HubTree(take_snapshot(self.hub, self.revision), workspace, media, self._stock, Reading(self))
         tree, layout = self._scenes(repo) if media.in_scenes else self._as_datasets_would(repo, limit)
         try:
             listing = select(self, tree, layout, limit, origin=self.hub)
@@ -143,7 +144,7 @@ def _is_packed(name: str) -> bool:
 def _with_their_tables(clips: list[str], names: list[str], owners: dict[str, str | None]) -> list[str]:
     """A table or a transcript counts if it is in the config, or beside or above one of its clips."""
     folders = {"/".join(parts[:end]) for clip in clips for parts in [clip.split("/")] for end in range(len(parts))}
-    others = (name for name in names if not is_media(name) and not _is_packed(name))
+    others = (name for name in names if not (is_media(name) or _is_packed(name) or name == "README.md"))
     return clips + [name for name in others if name in owners or posixpath.dirname(name) in folders]
 
 

@@ -1,5 +1,6 @@
 """Tells which layout a source has, from the names of its files."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from prebake.console import count, log
@@ -31,22 +32,24 @@ class Wanted:
 
 def find_layout(tree: Tree, wanted: Wanted) -> Layout:
     media = tree.media_names
-    parquet = [name for name in tree.names if suffix_of(name) == ".parquet"]
-    tars = [name for name in tree.names if suffix_of(name) == ".tar"]
+    parquet = [name for name in tree.names if suffix_of(name) == ".parquet" and not tree.is_linked_again(name)]
+    tars = [name for name in tree.names if suffix_of(name) == ".tar" and not tree.is_linked_again(name)]
     archives = [name for name in tree.names if name.lower().endswith(_ARCHIVES)]
     if (tables := named_tables(tree)) and (media or not (parquet or tars)):
-        return layout_of(tree, tables, wanted)
+        return layout_of(tree, tables, wanted, is_named=False)
     if shards := [name for name in parquet if _embeds(tree, name, wanted.columns)]:
         layout = layout_of(tree, shards, wanted)
-        layout.skipped.update(no_row=len(media), other_media=len(tree.other_media))
+        layout.skipped.update(tree.unused(set(shards)))
         return layout
     if media:
         if archives:
             log.warning("%s: the loose files are read, and not %s.", tree.describe(), count(len(archives), "archive"))
-        return _loose_layout(tree, media, wanted)
+        return _loose_layout(tree, wanted)
     if tars:
         warn_of_unread_text(tree)
-        return layout_of(tree, tars, wanted)
+        layout = layout_of(tree, tars, wanted)
+        layout.skipped.update(tree.unused(set(tars)))
+        return layout
     advice = f"Unpack {archives[0]}." if archives else "Correct its `path`, or mount its disk."
     if not archives and tree.other_media:
         advice = f"The recipe's features cannot read files such as {min(tree.other_media)}. {advice}"
@@ -55,7 +58,7 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
     raise TerminalError(f"The source {tree.describe()} holds no {tree.media.name}. {advice}")
 
 
-def _loose_layout(tree: Tree, media: list[str], wanted: Wanted) -> Layout:
+def _loose_layout(tree: Tree, wanted: Wanted) -> Layout:
     columns = wanted.columns
     if tree.media.is_sound and (layout := librispeech(tree, columns)):
         return layout
@@ -63,37 +66,27 @@ def _loose_layout(tree: Tree, media: list[str], wanted: Wanted) -> Layout:
     if not tables and (layout := sidecars(tree, columns, wanted.whole)):
         return layout
     if tables := tables or tables_by_content(tree, columns, likely=False):
-        return _listed(tree, tables, wanted)
+        return listed_layout(tree, tables, columns, is_named=False)
     if sheet := next((name for name in tree.names if suffix_of(name) in _SPREADSHEETS), None):
         log.warning("%s is not read. If it holds the transcripts, save it as metadata.csv.", tree.describe(sheet))
     warn_of_unread_text(tree)
-    return bare_files(tree, media, columns, others=len(tree.other_media))
+    return bare_files(tree, tree.distinct_media, columns, tree.unused(set(tree.distinct_media)))
 
 
-def layout_of(tree: Tree, files: list[str], wanted: Wanted) -> Layout:
-    """Of some files of one kind: tables, Parquet or tars."""
+def layout_of(tree: Tree, files: list[str], wanted: Wanted, is_named: bool = True) -> Layout:
+    """Of some files of one kind: tables, Parquet or tars. `is_named` if the source is these, not their folder."""
     suffix = suffix_of(files[0])
     if tree.media.cannot_read(files[0]):
         raise TerminalError(
             f"The recipe's features read {tree.media.name}, not {tree.describe(files[0])}. Correct one."
         )
     if is_media(files[0]):
-        return bare_files(tree, files, wanted.columns)
+        return bare_files(tree, files, wanted.columns, Counter())
     if files[0].lower().endswith(_ARCHIVES):
         return packed_layout(tree, _in_split(tree, files, wanted.split), WEBDATASET, wanted.columns)
     if suffix == ".parquet" and _embeds(tree, (chosen := _in_split(tree, files, wanted.split))[0], wanted.columns):
         return packed_layout(tree, chosen, PARQUET, wanted.columns)
-    return _listed(tree, files, wanted)
-
-
-def _listed(tree: Tree, tables: list[str], wanted: Wanted) -> Layout:
-    """A table of speakers or a list of names may leave the transcripts to a file beside each clip."""
-    layout = listed_layout(tree, tables, wanted.columns)
-    if not any("text" in row.metadata for row in layout.rows) and (beside := sidecars(tree, Columns(), whole=True)):
-        texts = {row.name: row.metadata for row in beside.rows}
-        for row in layout.rows:
-            row.metadata |= texts.get(row.name, {})
-    return layout
+    return listed_layout(tree, files, wanted.columns, is_named)
 
 
 def _embeds(tree: Tree, name: str, columns: Columns) -> bool:

@@ -7,16 +7,19 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from prebake.errors import Reject
+from prebake.guesses import Guess, shown
 from prebake.media.kinds import suffix_of, without_media_suffix
 from prebake.sources.tree import Tree
 from prebake.text import printable
 
 MEDIA_FOLDERS = ("", "wavs", "clips", "wav", "audio", "images", "videos")  # beside a table that gives bare names
+_LONGEST_PATH = 4096
 _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/")
 
 
 def _fold(name: str) -> str:
-    return printable(name).lower().replace("\xa0", " ")  # web pages give no-break spaces
+    folded = printable(name).lower().replace("\xa0", " ")  # web pages give no-break spaces
+    return "/".join(part.strip() for part in folded.split("/")) if " " in folded else folded
 
 
 def _as_path(cell: str) -> str:
@@ -28,7 +31,7 @@ class Finder:
         self.root = tree.root.rstrip("/") + "/"
         self.names = set(tree.names)
         self.media = tree.media_names
-        self._kind = tree.media
+        self._tree, self._kind = tree, tree.media
         self.suffixes = set(map(suffix_of, self.media))
 
     @cached_property
@@ -49,14 +52,16 @@ class Finder:
         index: dict[str, list[str]] = defaultdict(list)
         for stem, names in self._by_stem.items():
             for ending in _endings(stem):
-                index[ending] += names
+                index[ending] += (name for name in names if not self._tree.is_linked_again(name))
         return dict(index)
 
     def names_file(self, cell: str) -> bool:
-        path = _as_path(cell)
-        if self._kind.cannot_read(path):
+        if len(cell) > _LONGEST_PATH or self._kind.cannot_read(path := _as_path(cell)):
             return False
         return self._kind.holds(path) or path in self.names or _fold(posixpath.basename(path)) in self._stems
+
+    def has(self, cell: str) -> bool:
+        return self.names_file(cell) and _fold(posixpath.basename(without_media_suffix(_as_path(cell)))) in self._stems
 
     def is_mentioned_in(self, text: str) -> bool:
         return any(map(self.names_file, re.split(r'[\t\r\n|;,"]', text)))
@@ -67,17 +72,53 @@ class Finder:
         if not base and self.names.issuperset(cells):
             return [(cell, None) for cell in cells]
         paths = list(map(_as_path, cells))
-        exact = set() if base else self.names.intersection(cells)
+        exact = {cell: name for cell in cells if (name := f"{base}/{cell}" if base else cell) in self.names}
+        if base:  # others are read with their folder's, below
+            exact = {cell: name for cell, name in exact.items() if cell != cell.strip()}
         beside = self._beside([path for cell, path in zip(cells, paths, strict=True) if cell not in exact], table)
-        found = [cell if cell in exact else beside.get(path) for cell, path in zip(cells, paths, strict=True)]
+        found = [exact.get(cell) or beside.get(path) for cell, path in zip(cells, paths, strict=True)]
         # A search could pair a row whose file is gone with another folder's, so only if no name holds as it stands.
-        if not any(found):
+        if is_search := not any(found):
             rerooted = self._beside([f"/{path}" for path in paths if "/" in path and not path.startswith("..")], table)
             found = [rerooted.get(f"/{path}") or self._anywhere(path, base) for path in paths]
+        foreign = {
+            path: name for path, name in zip(paths, found, strict=True) if name and self._is_foreign(path, is_search)
+        }
+        if namesakes := self._namesakes(foreign, table):
+            found = [None if path in namesakes else name for path, name in zip(paths, found, strict=True)]
         example = next(((path, name) for path, name in zip(paths, found, strict=True) if name), None)
         return [
             (name, None) if name else self._absent(path, base, example) for path, name in zip(paths, found, strict=True)
         ]
+
+    def _is_foreign(self, path: str, is_search: bool) -> bool:
+        return not path.startswith(self.root) and (bool(_ABSOLUTE.match(path)) or (is_search and "/" in path))
+
+    def _namesakes(self, matches: dict[str, str], table: str) -> set[str]:
+        """Of another machine's paths, those whose match is another file of that name, or may be."""
+        if not matches:
+            return set()
+        own = [each for each in {_folder(name) for name in self.media} if each.startswith(_folder(table))]
+        known = {ending for folder in own for ending in _endings(folder) if ending}
+        moves = {(_folder(path), _folder(name)) for path, name in matches.items()}
+        depths = {(written, real): len(set(_endings(written)) & set(_endings(real)) - {""}) for written, real in moves}
+        deepest = {real: depth for (_, real), depth in sorted(depths.items(), key=lambda each: each[1])}
+        # A folder here is more like the path's own than its match's is, or the match's is more like another path's.
+        wrong = {
+            move for move, depth in depths.items() if depth < max(deepest[move[1]], len(known & {*_endings(move[0])}))
+        }
+        claims: dict[str, set[str]] = defaultdict(set)
+        for path, name in matches.items():
+            if (_folder(path), _folder(name)) not in wrong:
+                claims[name].add(_folder(path))
+        sound = {path for path, name in matches.items() if claims[name] == {_folder(path)}}
+        for path, name in matches.items():
+            if path in sound and _folder(name) != _folder(table) and not depths[_folder(path), _folder(name)]:
+                taken = f"{shown(path)} is {shown(name)}, by its name alone"
+                advice = "Name the folder that holds the files with `root:`."
+                self._tree.reading.guess(Guess(self._tree.describe(table), taken, {}, advice), "namesake")
+                break
+        return matches.keys() - sound
 
     def _within(self, path: str, base: str) -> str | None:
         whole = posixpath.normpath(posixpath.join(self.root, base, path))
@@ -137,9 +178,13 @@ class Finder:
         if not _ABSOLUTE.match(path) and self._within(path, base) is None and path.startswith(".."):
             return path, Reject("outside_source", "the path leads out of the source; `root:` can widen it")
         name = _by_analogy(path, *example) if example else None
-        if name is None:
+        if name is None or (name in self.names and _ABSOLUTE.match(path)):
             name = "/".join(path.split("/")[1:][-3:]) if _ABSOLUTE.match(path) else self._within(path, base) or path
         return name, Reject("missing_file", "the source has no such file, or has several that could be meant")
+
+
+def _folder(path: str) -> str:
+    return _fold(path.rpartition("/")[0])
 
 
 def _endings(path: str) -> Iterator[str]:

@@ -1,38 +1,43 @@
 """Layouts in which tables name the files: media folders, LJSpeech, Common Voice and NeMo manifests."""
 
-import math
 import posixpath
-from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from prebake.console import log
 from prebake.errors import Reject, TerminalError
-from prebake.media.kinds import Medium
-from prebake.media.payload import Span
-from prebake.sources.columns import ChosenColumns, Columns, ambiguous, choose_media, find_column, plain_name
+from prebake.guesses import Guess, shown
+from prebake.media.image import IMAGE_SUFFIXES
+from prebake.media.kinds import suffix_of
+from prebake.sources.columns import ChosenColumns, Columns, choose_media, find_column, plain_name
 from prebake.sources.layouts.finder import Finder
+from prebake.sources.layouts.times import TimeColumns
+from prebake.sources.layouts.transcripts import files_beside, read_transcript
 from prebake.sources.rows import Layout, ListedRow, Untyped, drained
-from prebake.sources.splits import USUAL_SPLITS
+from prebake.sources.splits import is_subset, split_by_table
+from prebake.sources.tables.headerless import names_transcripts
+from prebake.sources.tables.limits import check_storable
 from prebake.sources.tables.records import Table, read_metadata
 from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of_values
 
 SAMPLE_ROWS = 200  # enough to tell which column names files
-LONGEST_SPAN = 1e7  # seconds
-_STARTS = ("offset", "start", "start_time", "begin", "begin_time")
 
 
-def listed_layout(tree: Tree, tables: list[str], columns: Columns) -> Layout:
+def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: bool) -> Layout:
+    """`is_named` says that the source is these tables, and not their folder."""
     finder = Finder(tree)
     tree.fetch(tables)
     kinds: dict[str, None] = {}
     rows: list[ListedRow] = []
+    used, may_not_fit = set(tables), False
     for name in tables:
-        table = read_metadata(tree, name, finder.names_file, columns)
+        table = read_metadata(tree, name, finder, columns)
         if table.records:
             media = _media_column(table, finder, columns, tree.describe(name))
             kinds[_kind(tree, table, media, name)] = None
-            rows += _rows(tree, name, table, media, finder, columns)
+            may_not_fit |= table.may_not_fit
+            rows += _rows(tree, name, table, media, finder, columns, used)
     if not rows:
         raise TerminalError(f"{tree.describe(tables[0])} has no rows. Fill it in, or delete it to take every file.")
     if not any(row.name in finder.names for row in rows):
@@ -40,10 +45,27 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns) -> Layout:
             f"{rows[0].place} names {rows[0].name!r}, and neither that nor any other row's file is in "
             f"{tree.describe()}. Name the folder that holds them with `root:`, or mount its disk."
         )
-    listed = {row.name for row in rows}
+    used.update(row.name for row in rows)
+    if not (
+        is_named
+        or any(map(split_by_table, tables))
+        or any(row.metadata or row.split in (None, "train") for row in rows)
+    ):
+        rest = [name for name in tree.distinct_media if name not in used]
+        rows += (ListedRow(tree.describe(name), name) for name in rest)  # the lists name only what is held out
+        used.update(rest)
+    if not any("text" in row.metadata for row in rows):  # a table of speakers may leave that to a file beside each clip
+        may_not_fit |= _add_transcripts(tree, rows, files_beside(tree)[0], used)
+    skipped = tree.unused(used, media_only=is_named)
+    skipped += tree.reading.skip("other_media", [row.name for row in rows if tree.media.cannot_read(row.name)])
     readable = [row for row in rows if not tree.media.cannot_read(row.name)]
-    others = len(rows) - len(readable) + len(tree.other_media - listed)
-    return Layout(" and ".join(kinds), readable, Counter(no_row=len(set(finder.media) - listed), other_media=others))
+    return Layout(" and ".join(kinds), readable, skipped, settle=storable if may_not_fit else iter)
+
+
+def storable(rows: Iterable[ListedRow]) -> Iterator[ListedRow]:
+    for row in rows:
+        check_storable(None if row.content else row.metadata, row.place)
+        yield row
 
 
 def _media_column(table: Table, finder: Finder, columns: Columns, where: str) -> str:
@@ -69,84 +91,98 @@ def file_name_in(value: Any) -> str:
     return str(value) if isinstance(value, str | int) and str(value).strip() else ""
 
 
-def _rows(tree: Tree, name: str, table: Table, media: str, finder: Finder, columns: Columns) -> list[ListedRow]:
-    names = table.columns
-    roles = ChosenColumns.among(names, columns, tree.describe(name))
-    spans = plain_name(media) == "audio_filepath" if tree.media.is_sound else bool(find_column("offset", names))
-    offset, duration = (find_column(each, names) or each for each in ("offset", "duration"))
+def _rows(
+    tree: Tree, name: str, table: Table, media: str, finder: Finder, columns: Columns, used: set[str]
+) -> list[ListedRow]:
+    names, where = table.columns, tree.describe(name)
     cells = [file_name_in(values.get(media)) for _, values in table.records]
-    _check_text(table, roles, media, columns, tree.describe(name))
-    if not spans:
-        _refuse_segments(table, cells, tree.describe(name), tree.media)
-    table_split, split_column = tree.split_of_table(name), find_column("split", names) or "split"
+    chosen = _with_a_text(table, ChosenColumns.among(names, columns, where), media, tree, where)
+    is_nemo = plain_name(media) == "audio_filepath" if tree.media.is_sound else bool(find_column("offset", names))
+    times = TimeColumns.among(names, columns, tree.reading, is_nemo, where)
+    in_files = chosen.text and names_transcripts(_first_cells(table, chosen.text))
+    split_column = find_column("split", names)
+    table_split = (
+        None
+        if split_column and tree.split_names.guessed(name) and not split_by_table(name)
+        else tree.split_of_table(name)
+    )
     rows = []
     records, found = drained(table.records), drained(finder.resolve(cells, name))
     for (place, values), cell, (file, reject) in zip(records, cells, found, strict=True):
-        values = {column: value if column == roles.text else _tidy(value) for column, value in values.items()}
-        key, metadata = roles.apply(values, place)
+        values = {column: value if column == chosen.text else _tidy(value) for column, value in values.items()}
+        key, metadata = chosen.apply(values, place)
         metadata.pop(media, None)
         if not cell:
             file, reject = digest_of_values(metadata)[:16], Reject("missing_file", "the row names no file")
-        folder_split = None if metadata.get(split_column) else USUAL_SPLITS.get(tree.split_of(file) or "")
-        row = ListedRow(place, file, metadata, reject, key, table_split or folder_split)
-        if spans:
-            _add_span(row, values.get(offset), values.get(duration))
-            for column in metadata.keys() & {offset, duration}:  # as numbers, however they were written
-                metadata[column] = None if metadata[column] is None else _seconds(metadata[column])
-        rows.append(row)
+        split = table_split
+        if not (split or metadata.get(split_column or "")) and (split := tree.split_of(file)) and is_subset(split):
+            split = None
+        rows.append(ListedRow(place, file, metadata, reject, key, split))
+    if in_files:
+        _follow_paths(tree, rows, finder, name, used)
+    if times:
+        times.apply(rows)
+    if columns.id and tree.reading.told.times is None:
+        _warn_of_whole_files(rows, tree)
     return rows
 
 
-def _check_text(table: Table, roles: ChosenColumns, media: str, columns: Columns, where: str) -> None:
-    def cells(column: str) -> list[str]:
-        return [cell.strip() for _, values in table.records if isinstance(cell := values.get(column), str)]
+def _first_cells(table: Table, column: str) -> list[str]:
+    cells = (values.get(column) for _, values in table.records[:SAMPLE_ROWS])
+    return [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
 
-    def is_prose(texts: list[str]) -> bool:
-        return 2 * sum(" " in text or not text.isascii() for text in texts) > len(texts)
 
-    if roles.text is None:
-        if prose := [column for column in table.columns if column != media and is_prose(cells(column))]:
-            advice = f"If it has one, name it, such as `columns: {{text: {prose[0]}}}`."
+def _with_a_text(table: Table, chosen: ChosenColumns, media: str, tree: Tree, where: str) -> ChosenColumns:
+    """Failing a column of a usual name, one that names the transcripts' files."""
+    if chosen.text:
+        return chosen
+    others = {column: _first_cells(table, column) for column in table.columns if column not in (media, chosen.id)}
+    paths = [column for column, cells in others.items() if names_transcripts(cells)]
+    if len(paths) == 1 and not files_beside(tree)[0]:
+        taken = f"the text is in the files that {paths[0]!r} names, such as {shown(others[paths[0]][0])}"
+        tree.reading.guess(Guess(where, taken, {"columns": {"text": paths[0]}}))
+        return ChosenColumns(paths[0], chosen.id)
+    for column, cells in others.items():
+        if 2 * sum(" " in cell or not cell.isascii() for cell in cells) > len(cells) or (column in paths[1:]):
+            advice = f"If it has one, name it, such as `columns: {{text: {column}}}`."
             log.warning("%s: no column is read as the transcript. %s", where, advice)
-    elif table.ljspeech and not columns.text:
-        # `name|speaker|text` has LJSpeech's form, but there the third column follows from the second.
-        second, third = cells("text"), cells("normalized_text")
-        shorter = 2 * sum(map(len, second)) < sum(map(len, third))
-        if shorter and len(set(second)) < 0.7 * len(set(third)) and is_prose(third):
-            raise ambiguous("text", ["normalized_text", "text"], f"{where}, read as file_name|text|normalized_text")
+            break
+    return chosen
 
 
-def _refuse_segments(table: Table, files: list[str], where: str, media: Medium) -> None:
-    """Each row would get the whole file with the transcript of a part."""
-    for column in (column for column in table.columns if plain_name(column) in _STARTS):
-        starts: dict[str, str] = {}
-        for (_, values), file in zip(table.records, files, strict=True):
-            if file and starts.setdefault(file, start := str(values.get(column))) != start:
-                raise TerminalError(
-                    f"{where} lists parts of {file!r} by {column!r}, and only NeMo's columns select a time span. "
-                    f"Give it the columns {'audio_filepath, ' * media.is_sound}offset and duration, in seconds."
-                )
+def _follow_paths(tree: Tree, rows: list[ListedRow], finder: Finder, table: str, used: set[str]) -> None:
+    """Each row's text is the name of the file that holds it."""
+    naming = [row for row in rows if (row.metadata.get("text") or "").strip()]
+    found = finder.resolve([row.metadata["text"] for row in naming], table)
+    tree.fetch([name for name, reject in found if not reject])
+    for row, (name, reject) in zip(naming, found, strict=True):
+        if reject:
+            row.content = row.content or Reject(reject.reason, f"for its transcript {shown(name)}, {reject.detail}")
+        else:
+            row.metadata |= read_transcript(tree, name)
+            used.add(name)
+
+
+def _add_transcripts(tree: Tree, rows: list[ListedRow], beside: dict[str, list[str]], used: set[str]) -> bool:
+    pairs = [(row, name) for row in rows for name in beside.get(row.name, [])]
+    tree.fetch([name for _, name in pairs])
+    for row, name in pairs:
+        values = read_transcript(tree, name)
+        row.metadata |= ChosenColumns.among(values, Columns(), where := tree.describe(name)).apply(values, where)[1]
+        used.add(name)
+    return bool(pairs)
+
+
+def _warn_of_whole_files(rows: list[ListedRow], tree: Tree) -> None:
+    """With `columns.id`, parts of a file whose times go by other names would each get all of it."""
+    firsts: dict[str, ListedRow] = {}
+    for row in (row for row in rows if not (row.span or row.content or suffix_of(row.name) in IMAGE_SUFFIXES)):
+        if firsts.setdefault(row.name, row).metadata.get("text") != row.metadata.get("text"):
+            taken = f"each row of {shown(row.name)} is all of that file, though their texts differ"
+            advice = "If they are parts of it, name their times with `columns: {start: ..., end: ...}` instead."
+            tree.reading.guess(Guess(row.place, taken, {"times": False}, advice))
+            return
 
 
 def _tidy(value: Any) -> Any:
     return Untyped(value.strip()) or None if isinstance(value, Untyped) else value
-
-
-def _add_span(row: ListedRow, offset: Any, duration: Any) -> None:
-    """As NeMo has it, a duration of 0 runs to the end."""
-    start, length = _seconds(offset), _seconds(duration)
-    if offset is None:
-        row.at_most = length if length > 0 else None
-    elif start >= 0 and length >= 0:
-        row.span = Span(start, length or None)
-    else:
-        row.key = f"{row.key or row.name}#{offset}-{duration}"
-        row.content = Reject("bad_span", "`offset` and `duration` must be seconds, and not negative")
-
-
-def _seconds(value: Any) -> float:
-    try:
-        seconds = float(value or 0) + 0.0
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
-    return seconds if seconds < LONGEST_SPAN else math.nan

@@ -3,28 +3,28 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from prebake.console import log
 from prebake.errors import Reject
 from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import ChosenColumns, Columns
+from prebake.sources.layouts.listed import storable
+from prebake.sources.layouts.times import TimeColumns
+from prebake.sources.layouts.transcripts import files_beside, is_json, labels_in, read_transcript
 from prebake.sources.rows import Layout, ListedRow, Untyped
-from prebake.sources.tables.records import parse_json
+from prebake.sources.tables.records import TABLE_SUFFIXES
 from prebake.sources.tree import Tree
-from prebake.text import decode_text, printable
 
-SIDECAR_SUFFIXES = (".txt", ".original.txt", ".normalized.txt", ".lab")
-CAPTION_SUFFIXES = (".txt", ".json")
 _PAPERWORK = re.compile(r"readme|licen[cs]e|copying|notes?|change|citation|speaker|info|about|todo|requirements")
-_TEXT_SUFFIXES = (".txt", ".lab", ".csv", ".tsv", ".psv", ".json", ".jsonl")
+_TEXT_SUFFIXES = TABLE_SUFFIXES - {".parquet"} | {".lab", ".lst", ".scp", ".srt", ".vtt", ".textgrid", ".caption"}
 _SUBSET = re.compile(r"(train|dev|test)-[\w-]+")
 _MISSING = Reject("missing_file", "there is a transcript, and no media of the same name")
 
 
 def librispeech(tree: Tree, columns: Columns) -> Layout | None:
-    chapters = [name for name in tree.names if name.lower().endswith(".trans.txt")]
+    chapters = [name for name in tree.names if name.lower().endswith(".trans.txt") and not tree.is_linked_again(name)]
     if not chapters:
         return None
     roles = ChosenColumns.among(["id", "text", "speaker", "chapter"], columns, tree.describe())
@@ -35,7 +35,7 @@ def librispeech(tree: Tree, columns: Columns) -> Layout | None:
         folder, where = posixpath.dirname(chapter), tree.describe(chapter)
         subset = ["", "", "", *posixpath.join(tree.root, folder).rstrip("/").split("/")][-3]
         split = subset if _SUBSET.fullmatch(subset) else tree.split_of(chapter)
-        for number, line in enumerate(decode_text(tree.read(chapter), where).split("\n"), 1):
+        for number, line in enumerate(tree.reading.decode(tree.read(chapter), where).split("\n"), 1):
             if not line.strip():
                 continue
             utterance, text = [*line.split(maxsplit=1), ""][:2]
@@ -50,70 +50,65 @@ def librispeech(tree: Tree, columns: Columns) -> Layout | None:
                     place, media.get(stem, f"{stem}.flac"), metadata, None if stem in media else _MISSING, key, split
                 )
             )
-    unlisted = set(tree.media_names).difference(row.name for row in rows)
-    return Layout("LibriSpeech", rows, Counter(no_row=len(unlisted), other_media=len(tree.other_media)))
+    return Layout("LibriSpeech", rows, tree.unused({*chapters, *(row.name for row in rows)}))
 
 
 def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
     """`whole` says that every row will be wanted. Speech is no use without its transcript; a picture is."""
-    speech = tree.media.is_sound
-    suffixes = SIDECAR_SUFFIXES if speech else CAPTION_SUFFIXES
-    texts = {printable(name).lower(): name for name in tree.names if name.lower().endswith(suffixes)}
-    exact = set(texts.values()) | {name for name in tree.names if name.endswith(suffixes)}
-    pairs, claimed = {}, set()
-    for name in filter(is_media, tree.names if texts else []):
-        wanted = [stem + suffix for stem in (name, without_media_suffix(name)) for suffix in suffixes]
-        found = [text for each in wanted if (text := each if each in exact else texts.get(printable(each).lower()))]
-        claimed.update(found)
-        if found and tree.media.holds(name):
-            pairs[name] = list({_is_json(each): each for each in reversed(found)}.values())  # the first of each form
+    pairs, unclaimed = files_beside(tree)
     if not pairs:
         return None
     folders = set(map(posixpath.dirname, pairs))
     orphans = [
-        name
-        for name in sorted(exact - claimed)
-        if posixpath.dirname(name) in folders and not _PAPERWORK.match(posixpath.basename(name).lower())
-        if not _is_json(name)
+        name for name in unclaimed if posixpath.dirname(name) in folders and not (_is_paperwork(name) or is_json(name))
     ]
-    taken = list(pairs) if speech else tree.media_names
+    taken = list(pairs) if tree.media.is_sound else tree.distinct_media
+    texts = [text for each in pairs.values() for text in each]
 
     def rows() -> Iterator[ListedRow]:
-        tree.fetch([sidecar for each in pairs.values() for sidecar in each] if whole else [])
+        tree.fetch(texts if whole else [])
         for name in taken:
             where = tree.describe(pairs.get(name, [name])[0])
-            values = {key: value for each in pairs.get(name, []) for key, value in _read_sidecar(tree, each).items()}
+            values = {key: value for each in pairs.get(name, []) for key, value in read_transcript(tree, each).items()}
             key, metadata = ChosenColumns.among(values, columns, where).apply(values, where) if values else (None, {})
-            yield ListedRow(where, name, metadata, key=key, split=tree.split_of(name))
+            if labels := labels_in(metadata.get("text"), tree):
+                yield from _spans(tree, name, where, [metadata | label for label in labels])
+            else:
+                yield ListedRow(where, name, metadata, key=key, split=tree.split_of(name))
         for name in orphans:
             absent = posixpath.splitext(name)[0]
             absent += "" if is_media(absent) else posixpath.splitext(next(iter(pairs)))[1]
             yield ListedRow(tree.describe(name), absent, content=_MISSING, split=tree.split_of(name))
 
-    skipped = Counter(no_row=len(tree.media_names) - len(taken), other_media=len(tree.other_media))
-    return Layout(f"a {'transcript' if speech else 'caption'} beside each file", rows(), skipped)
+    skipped = tree.unused({*taken, *texts, *orphans})
+    return Layout(f"a {tree.media.text_word} beside each file", rows(), skipped, settle=storable)
+
+
+def _spans(tree: Tree, name: str, where: str, labels: list[dict[str, Any]]) -> list[ListedRow]:
+    """A label that marks a point holds no sound."""
+    times, rows = TimeColumns("start", "end", None, 1, False, tree.reading), []
+    for number, label in enumerate(labels, 1):
+        rows.append(row := ListedRow(f"{where}, label {number}", name, label, split=tree.split_of(name)))
+        times.make_span(row)
+        del label["start"], label["end"]
+    return rows
 
 
 def warn_of_unread_text(tree: Tree) -> None:
     """For a layout that reads no table or transcript of the source, lest they go missing unnoticed."""
-    for name in tree.names:
-        if suffix_of(name) in _TEXT_SUFFIXES and not _PAPERWORK.match(posixpath.basename(name).lower()):
-            advice = "prebake reads a metadata.csv, a table named in `path`, or a .txt beside each loose file"
-            log.warning("%s is not read. For transcripts, %s.", tree.describe(name), advice)
-            return
+    others = [name for name in tree.names if not (is_media(name) or _is_paperwork(name))]
+    stems = set(map(without_media_suffix, tree.media_names if others else []))
+    for name in (name for name in others if suffix_of(name) in _TEXT_SUFFIXES or name.rpartition(".")[0] in stems):
+        advice = "prebake reads a metadata.csv, a table named in `path`, or a .txt beside each loose file"
+        log.warning("%s is not read. For transcripts, %s.", tree.describe(name), advice)
+        return
 
 
-def _is_json(name: str) -> bool:
-    return suffix_of(name) == ".json"
+def _is_paperwork(name: str) -> bool:
+    return bool(_PAPERWORK.match(posixpath.basename(name).lower()))
 
 
-def _read_sidecar(tree: Tree, name: str) -> dict[str, Any]:
-    text = decode_text(tree.read(name), where := tree.describe(name))
-    value = parse_json(text, where) if _is_json(name) and text.strip() else text.strip("\n")
-    return value if isinstance(value, dict) else {"text": value}
-
-
-def bare_files(tree: Tree, names: list[str], columns: Columns, others: int = 0) -> Layout:
+def bare_files(tree: Tree, names: Iterable[str], columns: Columns, skipped: Counter[str]) -> Layout:
     ChosenColumns.among([], columns, f"{tree.describe()}, with no table,")
     rows = (ListedRow(tree.describe(name), name, split=tree.split_of(name)) for name in names)
-    return Layout(f"{tree.media.file_word} files", rows, Counter(other_media=others))
+    return Layout(f"{tree.media.file_word} files", rows, skipped)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 
 from prebake.errors import Reject
-from prebake.media.kinds import Medium
 from prebake.sources.columns import ChosenColumns, Columns
 from prebake.sources.location import Location
 from prebake.sources.rows import Content, ListedRow
@@ -36,7 +35,7 @@ class PackedSample(NamedTuple):
 class Format:
     name: str
     columns: Callable[[pa.Table], list[str]]  # that any sample of a listing has
-    list: Callable[[Path, str, Columns, Medium], Iterator[pa.Table]]  # reads and hashes, a few samples at a time
+    list: Callable[[Path, str, Columns, Tree], Iterator[pa.Table]]  # reads and hashes, a few samples at a time
     entry: Callable[[Path, dict[str, Any]], PackedSample]  # from one row of that listing
 
 
@@ -51,7 +50,8 @@ class Copy(NamedTuple):
         return cls(path := tree.fetch_one(name), tree.stamp(path.stat()))
 
     def memory(self, tree: Tree, columns: Columns) -> Memory:
-        return Memory(tree.listings.path(str(self.path), columns.media, columns.id, tree.media.name), self.stamp)
+        shaping = [columns.media, columns.id, tree.media.name, *filter(None, [tree.reading.told.encoding])]
+        return Memory(tree.listings.path(str(self.path), *shaping), self.stamp)
 
 
 @dataclass
@@ -88,7 +88,7 @@ class PackedFile:
 
     def _read(self) -> Iterator[pa.Table]:
         path, where = self.tree.fetch_one(self.name), self.tree.describe(self.name)
-        return self.form.list(path, where, self.columns, self.tree.media)
+        return self.form.list(path, where, self.columns, self.tree)
 
     def rows(self, listing: pa.Table, skipped: Counter[str], before: int = 0) -> Iterator[ListedRow]:
         """Without `columns.id`, a row's key is its digest, and yet lacks its occurrence."""

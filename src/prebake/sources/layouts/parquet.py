@@ -14,6 +14,7 @@ from prebake.sources.layouts.null_columns import holds_values
 from prebake.sources.layouts.packed_file import Format, PackedSample
 from prebake.sources.location import Cell, Location
 from prebake.sources.tables.records import open_parquet
+from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of
 
 BATCH_ROWS = 16  # media can be large, and a preview wants few
@@ -57,7 +58,8 @@ def _media_column(schema: pa.Schema, columns: Columns, where: str, kind: Medium)
     return choose_media(binary, likely.__contains__, columns, where)
 
 
-def _list(path: Path, where: str, columns: Columns, kind: Medium) -> Iterator[pa.Table]:
+def _list(path: Path, where: str, columns: Columns, tree: Tree) -> Iterator[pa.Table]:
+    kind = tree.media
     with open_parquet(path, where) as file:
         schema = file.schema_arrow
         media = _media_column(schema, columns, where, kind)

@@ -10,7 +10,7 @@ from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, plain_name
 from prebake.sources.layouts.finder import Finder
 from prebake.sources.layouts.listed import SAMPLE_ROWS, file_name_in
-from prebake.sources.splits import USUAL_SPLITS, split_by_table
+from prebake.sources.splits import DEFAULT_SPLIT, USUAL_SPLITS, split_by_table
 from prebake.sources.tables.records import TABLE_SUFFIXES, read_metadata
 from prebake.sources.tree import Tree
 
@@ -27,7 +27,7 @@ def named_tables(tree: Tree) -> list[str]:
 
 
 def _candidates(tree: Tree) -> list[str]:
-    tables = [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES]
+    tables = [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES and not tree.is_linked_again(name)]
     stems = {without_media_suffix(name) for name in tree.names if is_media(name)} if tables else set()
     return [name for name in tables if not _is_sidecar(name, stems)]
 
@@ -57,8 +57,8 @@ def tables_by_content(tree: Tree, columns: Columns, likely: bool) -> list[str]:
     names = [
         name
         for name in _candidates(tree)
-        if likely == bool(_is_called_a_table(name) or split_by_table(name))
-        if likely or ("/" not in name and suffix_of(name) != ".txt")
+        if likely == bool(_is_called_a_table(name) or split_by_table(name) or tree.split_names.guessed(name))
+        if likely or suffix_of(name) == ".list" or ("/" not in name and suffix_of(name) != ".txt")
     ]
     if not names:
         return []
@@ -69,9 +69,16 @@ def tables_by_content(tree: Tree, columns: Columns, likely: bool) -> list[str]:
             found[posixpath.dirname(name)].append(name)
         elif _is_called_a_table(name):
             unread.append(name)
+    if likely and found and all(_is_held_out(tree, name) for each in found.values() for name in each):
+        for name in tables_by_content(tree, columns, likely=False):  # `labels.csv`, beside `val_list.txt`
+            found[posixpath.dirname(name)].append(name)
     if unread:
         log.warning("%s is not read, because its rows do not name the media files.", tree.describe(unread[0]))
     return [name for each in found.values() for name in _unambiguous(tree, each)]
+
+
+def _is_held_out(tree: Tree, name: str) -> bool:
+    return not split_by_table(name) and tree.split_names.guessed(name) not in (None, DEFAULT_SPLIT)
 
 
 def _is_called_a_table(name: str) -> bool:
@@ -80,7 +87,7 @@ def _is_called_a_table(name: str) -> bool:
 
 def _names_media(tree: Tree, name: str, finder: Finder, columns: Columns, likely: bool) -> bool:
     try:
-        records = read_metadata(tree, name, finder.names_file, columns).records[:SAMPLE_ROWS]
+        records = read_metadata(tree, name, finder, columns, tree.reading.silently()).records[:SAMPLE_ROWS]
     except TerminalError:
         # A broken table is the user's to mend, lest its transcripts go missing unnoticed. Other files are not ours.
         with tree.fetch_one(name).open("rb") as file:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import posixpath
+import re
 import tarfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -20,28 +21,45 @@ from prebake.sources.layouts.packed_file import Format, PackedSample
 from prebake.sources.location import Location, Member
 from prebake.sources.tables.limits import Keys
 from prebake.sources.tables.records import parse_json
-from prebake.sources.tree import is_hidden
+from prebake.sources.tree import Tree, is_hidden
 from prebake.store.digests import Digest, digest_of, digest_of_stream
-from prebake.text import check_text_size, decode_text, printable
+from prebake.text import check_text_size, printable
 
 BATCH_SAMPLES = 16
 MOST_HELD_BYTES = 16 << 20  # larger media is hashed a piece at a time
 MAX_HEADER_BYTES = 1 << 20  # of a long name, or of a member's further attributes
-TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".cls", ".json")
+TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".caption", ".cls", ".json")
+_TABLE = re.compile(r"(meta_?data|manifest|transcripts|.*file_?list)\.(txt|json)|.*\.(trans\.txt|[ctp]sv|jsonl|list)")
 
 Members = dict[str, Member]  # by what follows the sample's key, such as `flac`
 
 
-def _list(path: Path, where: str, columns: Columns, kind: Medium) -> Iterator[pa.Table]:
+def _list(path: Path, where: str, columns: Columns, tree: Tree) -> Iterator[pa.Table]:
     with path.open("rb") as file:
-        samples = list(_group(_members(file, where), kind).items())
+        members = _members(file, where)
+        samples = list(_group([each for each in members if not _is_a_table(each[0])], tree.media).items())
+        if table := next((name for name, _ in members if _is_a_table(name)), None):
+            _refuse_a_folder(table, [parts for _, parts in samples], where)
         keys = Keys(where)
         for start in range(0, len(samples), BATCH_SAMPLES):
             batch = samples[start : start + BATCH_SAMPLES]
-            described = [_describe(file, key, parts, where, columns, kind) for (key, _), parts in batch]
+            described = [_describe(file, key, parts, where, columns, tree) for (key, _), parts in batch]
             for *_, values in described:
                 keys.add(values)
             yield pa.table({"sample": list(map(json.dumps, described))})
+
+
+def _is_a_table(name: str) -> bool:
+    return bool(_TABLE.fullmatch(posixpath.basename(name).lower()))
+
+
+def _refuse_a_folder(table: str, samples: list[Members], where: str) -> None:
+    """Unless its samples have texts of their own."""
+    if not any(len({is_media(f"a.{field}") for field in parts}) > 1 for parts in samples):
+        raise TerminalError(
+            f"{where} holds the table {table}, so it is a folder in a tar, and not WebDataset. "
+            "Unpack it, and give the folder as `path`."
+        )
 
 
 class _Header(tarfile.TarInfo):
@@ -67,7 +85,11 @@ def _members(file: BinaryIO, where: str) -> list[tuple[str, Member]]:
                     known[info.name] = Member(info.offset_data, info.size)
                 member = known.get(info.linkname if info.islnk() else info.name)
                 name = printable(posixpath.normpath("/" + info.name)).lstrip("/")
-                if member and not is_hidden(name) and (is_media(name) or suffix_of(name) in TEXT_SUFFIXES):
+                if (
+                    member
+                    and not is_hidden(name)
+                    and (is_media(name) or suffix_of(name) in TEXT_SUFFIXES or _is_a_table(name))
+                ):
                     members.append((name, member))
             file.seek(tar.offset)
             if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes a bad header for the end
@@ -95,7 +117,8 @@ def _group(members: list[tuple[str, Member]], kind: Medium) -> dict[tuple[str, i
     return samples
 
 
-def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Columns, kind: Medium) -> list[Any]:
+def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Columns, tree: Tree) -> list[Any]:
+    kind = tree.media
     values: dict[str, Any] = {"__key__": key} if columns.id == "__key__" else {}
     media = [field for field in parts if kind.holds(f"{key}.{field}")]
     if not media and (other := next(filter(is_media, (f"{key}.{field}" for field in parts)), None)):
@@ -103,7 +126,7 @@ def _describe(file: BinaryIO, key: str, parts: Members, where: str, columns: Col
     for field in (field for field in parts if not is_media(f"{key}.{field}")):
         place = f"{where}: {key}.{field}"
         check_text_size(parts[field].size, place)
-        text = decode_text(_read(file, parts[field]), place)
+        text = tree.reading.decode(_read(file, parts[field]), place)
         value = parse_json(text, place) if field.endswith("json") else text.strip("\n")
         values |= value if isinstance(value, dict) else {field: value}
     if columns.media:

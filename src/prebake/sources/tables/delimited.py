@@ -1,22 +1,23 @@
 """Tables of comma, semicolon, tab or pipe separated text, as people save and type them."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from prebake.errors import TerminalError
+from prebake.guesses import Guess, shown
 from prebake.media.kinds import is_media
-from prebake.sources.columns import plain_name
+from prebake.sources.columns import TEXT_NAMES, Columns, plain_name
+from prebake.sources.reading import Reading
 from prebake.sources.rows import Untyped, drained
-from prebake.sources.tables.limits import MAX_COLUMNS, check_columns
+from prebake.sources.tables.decimals import settle_decimals
+from prebake.sources.tables.headerless import Naming, has_ljspeech_form, name_columns, rejoined, usual_names
+from prebake.sources.tables.limits import check_columns
+from prebake.sources.tables.quoting import Files, NumberedLine, split_lines
 
 DELIMITERS = "\t|;,"
 HEAD_LINES = 200  # the header, and a row that names a file, are looked for in these
 
-NumberedLine = tuple[int, list[str]]  # its number, and its cells
 Cells = tuple[int, dict[str, Untyped]]  # a line's number, and its cells by column
-NamesFile = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -26,30 +27,58 @@ class Shape:
     first_row: int  # lines above it are a title, or the header
 
 
-def read_delimited(text: str, where: str, names_file: NamesFile, header_words: set[str]) -> tuple[list[Cells], bool]:
+def read_delimited(text: str, where: str, files: Files, columns: Columns, reading: Reading) -> tuple[list[Cells], bool]:
     """The rows, and whether the table has LJSpeech's form: no header, and names with no extension or pipes."""
-    shape = _find_shape("\n".join(text.split("\n", HEAD_LINES)[:HEAD_LINES]), names_file, header_words)
+
+    def stray(line: int) -> None:
+        taken = "its quotation mark is literal, because the lines up to the next one are rows"
+        reading.guess(Guess(f"{where}, line {line}", taken, {}, "If they are one cell, use JSON lines."), "quote")
+
+    shape = _find_shape("\n".join(text.split("\n", HEAD_LINES)[:HEAD_LINES]), files, columns.header_words)
     delimiter, header = shape.delimiter, shape.header
     check_columns(len(header or ()), where)
-    lines = [line for line in _split(text, delimiter) if line[0] >= shape.first_row and line[1] != header]
+    lines = [
+        line for line in split_lines(text, delimiter, files, stray) if line[0] >= shape.first_row and line[1] != header
+    ]
     if not lines:
         return [], False
-    ljspeech = not header and (delimiter == "|" or not any(is_media(cell.strip()) for cell in lines[0][1]))
-    names = _header_names(header, where) if header else _default_names(lines, delimiter, ljspeech, names_file)
-    check_columns(len(names), where)
+    ljspeech = not header and has_ljspeech_form(lines[0][1], delimiter)
+    naming = Naming(_header_names(header, where), True) if header else _naming(lines, delimiter, files, columns, where)
+    check_columns(len(names := naming.names), where)
+    open_ended = naming.open_ended or (len(names) == 2 and delimiter != "\t")
     padded = _is_padded([header] if header else [cells for _, cells in lines[:HEAD_LINES]])
     ragged = len({len(cells) for _, cells in lines}) > 1
     rows = []
     for number, cells in drained(lines):
-        extra = cells[len(names) :]
+        cells = rejoined(cells, delimiter) if delimiter == "|" and not header and len(cells) > len(names) else cells
+        extra, last = cells[len(names) :], len(names) - 1
         overflows = bool("".join(extra).strip())
-        if len(names) == 2 and delimiter in ",;" and (overflows or (extra and ragged)) and names_file(cells[0]):
-            cells = [cells[0], delimiter.join(cells[1:])]  # commas in a transcript that nobody quoted
+        is_cut = overflows or (extra and (ragged or (delimiter == "|" and cells[last].endswith(" ") and not padded)))
+        if open_ended and is_cut and (naming.open_ended or files.names_file(cells[0])):
+            cells = [*cells[:last], delimiter.join(cells[last:])]  # delimiters in a transcript that nobody quoted
         elif overflows:
             raise _too_wide(where, number, delimiter, len(names))
         rows.append((number, {n: Untyped(c.strip() if padded else c) for n, c in zip(names, cells, strict=False)}))
+    if not naming.is_sure:
+        example = next((row["text"] for _, row in rows if row.get("text")), None)
+        taken = f"column {names.index('text') + 1} is the text, such as {shown(example)}" if example else ""
+        taken = taken or f"no column is text, in a row such as {shown(delimiter.join(rows[0][1].values()))}"
+        reading.guess(Guess(where, f"it has no header, and {taken}", {"columns": {"names": names[:64]}}))
+    prose = {plain_name(columns.text or ""), plain_name(columns.id or "")}.union(*TEXT_NAMES)
+    settle_decimals([row for _, row in rows], prose, delimiter, reading, where)
     unnamed = set(names) - set(map(plain_name, header or ["text"]))
-    return _without_empty_columns(rows, unnamed), ljspeech
+    return _without_empty_columns(rows, unnamed), ljspeech and names[1:2] == ["text"]
+
+
+def _naming(lines: list[NumberedLine], delimiter: str, files: Files, columns: Columns, where: str) -> Naming:
+    if columns.names:
+        names = _header_names(columns.names, "`columns.names`")
+        return Naming(names, is_sure=True, open_ended=names[-1] == plain_name(columns.text or "text"))
+    head, widths = [cells for _, cells in lines[:HEAD_LINES]], {len(cells) for _, cells in lines}
+    check_columns(max(widths), where)
+    if columns.text:
+        return Naming(usual_names(head, widths, delimiter, files.names_file), is_sure=True)
+    return name_columns(head, widths, delimiter, files.names_file, where)
 
 
 def _is_padded(rows: list[list[str]]) -> bool:
@@ -75,53 +104,15 @@ def _too_wide(where: str, line: int, delimiter: str, width: int) -> TerminalErro
     )
 
 
-def _split(text: str, delimiter: str) -> Iterator[NumberedLine]:
-    """Lines that are not blank. A field that is wholly valid CSV quoting is unquoted; any other quote is literal.
-
-    Whatever follows the last column that a table may have is left as one cell.
-    """
-    text += "\n"
-    separator = re.escape(delimiter)
-    quoted = re.compile(rf'( *)"((?:[^"]++|"")*+)" *(?=[{separator}\n])')
-    bare = re.compile(rf"[^{separator}\n]*+")
-    rest = re.compile(".*")
-    start, number = 0, 1
-    while start < len(text):
-        end = text.index("\n", start)
-        if text.find('"', start, end) < 0:
-            cells = text[start:end].split(delimiter, MAX_COLUMNS)
-        else:
-            cells, end = [], start - 1
-            while not cells or text[end] != "\n":
-                room = len(cells) < MAX_COLUMNS
-                if room and (match := quoted.match(text, end + 1)) and not _swallows_rows(match[2], delimiter):
-                    cells.append(match[1] + match[2].replace('""', '"'))
-                elif match := (bare if room else rest).match(text, end + 1):
-                    cells.append(match[0])
-                end = match.end() if match else end
-        if "".join(cells).strip():
-            yield number, cells
-        number += text.count("\n", start, end + 1)
-        start = end + 1
-
-
-def _swallows_rows(field: str, delimiter: str) -> bool:
-    """Whether the quotes round `field` are two unmatched ones, from different rows."""
-    later = field.partition("\n")[2]
-    if delimiter in "\t|":
-        return delimiter in later
-    return any(is_media(cell.strip()) for line in later.split("\n") for cell in line.split(delimiter)[:-1])
-
-
-def _find_shape(head: str, names_file: NamesFile, header_words: set[str]) -> Shape:
-    readings = {delimiter: list(_split(head, delimiter)) for delimiter in DELIMITERS}
+def _find_shape(head: str, files: Files, header_words: set[str]) -> Shape:
+    readings = {delimiter: list(split_lines(head, delimiter, files)) for delimiter in DELIMITERS}
     # The right delimiter is the one that cuts a file's name out most closely.
     naming = [
         (len(cells) == 1, number, len(cell), DELIMITERS.index(delimiter))
         for delimiter, lines in readings.items()
         for number, cells in lines
         for cell in set(cells)
-        if names_file(cell)
+        if files.names_file(cell)
     ]
     _, first_file, _, choice = min(naming, default=(False, HEAD_LINES, 0, None))
     headers = [
@@ -149,32 +140,10 @@ def _find_shape(head: str, names_file: NamesFile, header_words: set[str]) -> Sha
 
 
 def _header_names(header: list[str], where: str) -> list[str]:
-    while not header[-1].strip():
+    while len(header) > 1 and not header[-1].strip():
         header = header[:-1]
     names = [plain_name(cell) or f"column_{number}" for number, cell in enumerate(header, 1)]
     [(name, uses)] = Counter(names).most_common(1)
     if uses > 1:
         raise TerminalError(f"{where} has {uses} columns called {name!r}. Rename or delete all but one.")
     return names
-
-
-def _default_names(lines: list[NumberedLine], delimiter: str, ljspeech: bool, names_file: NamesFile) -> list[str]:
-    """Name, then text; unless the names are plainly in another column."""
-    head = [cells for _, cells in lines[:HEAD_LINES]]
-    widths = {len(cells) for _, cells in lines}
-    spaced = [cells for cells in head if len(cells) > 2 and cells[2].startswith(" ") and not cells[1].startswith(" ")]
-    if delimiter in ",;" and (len(widths) > 1 or spaced):
-        return ["file_name", "text"]
-    names = ["text", "normalized_text"] if ljspeech else ["text"]
-    names += [f"column_{number + 1}" for number in range(len(names) + 1, max(widths))]
-    # Whole names first: a column of row numbers also names `1.wav` and `2.wav`.
-    hits = _positions(head, lambda cell: is_media(cell.strip()) and names_file(cell)) or _positions(head, names_file)
-    position = hits.most_common(1)[0][0] if hits and not hits[0] else 0
-    if position == 1 and max(widths) > 2 and all(cells[0].strip().isdecimal() for cells in head):
-        return ["column_1", "file_name", "text", *(f"column_{number + 1}" for number in range(3, max(widths)))]
-    names.insert(position, "file_name")
-    return names
-
-
-def _positions(rows: list[list[str]], names_file: NamesFile) -> Counter[int]:
-    return Counter(position for cells in rows for position, cell in enumerate(cells) if names_file(cell))

@@ -1,5 +1,6 @@
 """How large, wide and deep a source's metadata may be. Each check comes before the work that it spares."""
 
+import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ MAX_ROWS = 100_000_000
 MAX_COLUMNS = 16_384  # as in a spreadsheet
 MAX_NESTING = 32  # `datasets` cannot open much more
 _BLOCK_BYTES = 1 << 20
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 def check_text_file(path: Path, where: str) -> None:
@@ -89,3 +91,18 @@ def check_nesting(value: Any, where: str) -> None:
 
 def too_deep(where: str) -> TerminalError:
     return TerminalError(f"{where}: values are nested over {MAX_NESTING} deep, which is the limit. Flatten them.")
+
+
+def check_storable(value: Any, where: str, column: str = "") -> None:
+    """JSON has room for what Parquet has not."""
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else ((column, each) for each in value):
+            check_storable(name, where, column or name)
+            check_storable(inner, where, column or name)
+    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise TerminalError(f"{where}: {column!r} has a number too large for Parquet. Put that column's in quotes.")
+    elif isinstance(value, str) and (half := _HALF_A_CHARACTER.search(value)):
+        raise TerminalError(
+            f"{where}: {column!r} has a value that Parquet cannot hold: {half[0]!a} is half of a character, "
+            "as when an emoji is cut in two. Delete it."
+        )

@@ -1,6 +1,7 @@
 """A metadata file's records, whatever its format."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ import pyarrow.parquet as pq
 from prebake.errors import TerminalError
 from prebake.media.kinds import suffix_of
 from prebake.sources.columns import Columns
+from prebake.sources.reading import Reading
 from prebake.sources.rows import drained
-from prebake.sources.tables.delimited import NamesFile, read_delimited
+from prebake.sources.tables.delimited import read_delimited
 from prebake.sources.tables.limits import (
     MAX_NESTING,
     Keys,
@@ -26,13 +28,15 @@ from prebake.sources.tables.limits import (
     check_text_file,
     too_deep,
 )
+from prebake.sources.tables.quoting import Files
 from prebake.sources.tree import Tree
 from prebake.store.formats import is_damage
 from prebake.store.pandas_import import bring_pandas_if_needed
-from prebake.text import decode_text, unfenced
+from prebake.text import unfenced
 
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".psv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet"})
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".psv", ".txt", ".list", ".json", ".jsonl", ".ndjson", ".parquet"})
 _JSON = json.JSONDecoder(strict=False)
+_MAY_NOT_FIT = re.compile(r"\\u[dD][89a-fA-F]|\d{19}")
 
 TableRecord = tuple[str, dict[str, Any]]  # its place, for messages, and its values
 
@@ -41,13 +45,16 @@ TableRecord = tuple[str, dict[str, Any]]  # its place, for messages, and its val
 class Table:
     records: list[TableRecord]
     ljspeech: bool = False
+    may_not_fit: bool = False  # whether its values need `check_storable`
 
     @cached_property
     def columns(self) -> list[str]:
         return list({name: None for _, values in self.records for name in values})
 
 
-def read_metadata(tree: Tree, name: str, names_file: NamesFile, columns: Columns) -> Table:
+def read_metadata(tree: Tree, name: str, files: Files, columns: Columns, reading: Reading | None = None) -> Table:
+    """`reading` is the tree's own, unless the table is only being tried."""
+    reading = reading or tree.reading
     path, where = tree.fetch_one(name), tree.describe(name)
     if suffix_of(name) == ".parquet":
         with open_parquet(path, where) as file:
@@ -59,11 +66,11 @@ def read_metadata(tree: Tree, name: str, names_file: NamesFile, columns: Columns
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise TerminalError(f"{where} is a spreadsheet or an archive, not text. Save it as CSV, in UTF-8.")
-    text = unfenced(decode_text(data, where))
+    text = unfenced(reading.decode(data, where))
     del data
     if suffix_of(name) in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith('{"'):
-        return Table(list(_json_records(text, where)))
-    lines, ljspeech = read_delimited(text, where, names_file, columns.header_words)
+        return Table(list(_json_records(text, where)), may_not_fit=bool(_MAY_NOT_FIT.search(text)))
+    lines, ljspeech = read_delimited(text, where, files, columns, reading)
     return Table([(f"{where}, line {number}", values) for number, values in drained(lines)], ljspeech)
 
 

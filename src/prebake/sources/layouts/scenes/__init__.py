@@ -1,6 +1,6 @@
 """Scenes: a sample is one camera's view, made of several files."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from prebake.errors import TerminalError
@@ -17,7 +17,7 @@ __all__ = ["scene_layout"]
 def scene_layout(tree: Tree, columns: Columns, named: str | None = None) -> Layout:
     """Of the whole tree, or of the one camera file that is `named`."""
     ChosenColumns.among([], columns, f"{tree.describe()}, with no table,")
-    names = [named] if named else tree.names
+    names = [named] if named else [name for name in tree.names if not tree.is_linked_again(name)]
     captures = [named] if named and suffix_of(named) == ".json" else captures_among(names)
     found = {"Lyra folders": [] if named else lyra_rows(tree), "transforms.json": capture_rows(tree, captures)}
     if not any(found.values()):
@@ -28,7 +28,7 @@ def scene_layout(tree: Tree, columns: Columns, named: str | None = None) -> Layo
             "transforms.json, and no RealEstate10K camera file. Correct its `path`, or mount its disk."
         )
     used = {name for row in rows for name in row.files}
-    skipped = Counter(no_row=len(set(tree.media_names) - used), other_media=len(tree.other_media))
+    skipped = tree.unused(used, media_only=bool(named))
     return Layout(" and ".join(name for name, each in found.items() if each), rows, skipped, settle=_as_scenes)
 
 

@@ -18,7 +18,7 @@ from prebake.media.views.files import check_bytes
 from prebake.media.views.realestate import video_named_in
 from prebake.sources.layouts.finder import Finder
 from prebake.sources.rows import ListedRow
-from prebake.sources.splits import split_by_folder
+from prebake.sources.splits import split_by_table
 from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of
 from prebake.store.formats import read_table, unless_lost, write_table
@@ -107,7 +107,8 @@ def _stem(name: str) -> str:
 
 
 def _row(tree: Tree, name: str, scene: str) -> ListedRow:
-    return ListedRow(tree.describe(name), name, {"scene": printable(scene), "view": "0"}, split=split_by_folder(name))
+    split = tree.split_names.of_file(name) or (split_by_table(name) if suffix_of(name) == ".json" else None)
+    return ListedRow(tree.describe(name), name, {"scene": printable(scene), "view": "0"}, split=split)
 
 
 def _note_capture(data: bytes) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from prebake.errors import Reject, TerminalError
 from prebake.media.kinds import suffix_of
 from prebake.media.video import VIDEO_SUFFIXES
 from prebake.sources.rows import ListedRow
-from prebake.sources.splits import split_by_folder
 from prebake.sources.tree import Tree
 from prebake.text import printable
 
@@ -53,7 +52,7 @@ def _rows(tree: Tree, group: str, views: ViewFiles) -> list[ListedRow]:
             video = names.pop("rgb")
             metadata = {"scene": printable(posixpath.join(group, scene)), "view": str(_number(view))}
             reject = Reject("missing_file", f"the view lacks {' and '.join(missing)}") if missing else None
-            split = split_by_folder(video)
+            split = tree.split_names.of_file(video)
             rows.append(ListedRow(tree.describe(video), video, metadata, reject, split=split, companions=names))
     return rows
 

@@ -1,0 +1,84 @@
+"""Splits that only a loose reading of a name gives: `val2017`, `test_set`, `ljs_val_filelist.txt`."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from prebake.guesses import Guess
+from prebake.media.kinds import suffix_of
+from prebake.sources.reading import Reading
+from prebake.sources.splits import DEFAULT_SPLIT, SHARD, USUAL_SPLITS, split_by_folder, split_by_table
+from prebake.text import printable
+
+_SAYS_NOTHING = re.compile(
+    r"(set|split|list|file|filelist|data|dataset|metadata|manifest|label|annotation|caption|transcript|transcription"
+    r"|text|audio|wav|clip|image|img|video|shard|part)s?"
+)
+_RUN_TOGETHER = re.compile(rf"({'|'.join(USUAL_SPLITS)})(?={_SAYS_NOTHING.pattern}(?![a-z]))")
+
+
+class SplitNames:
+    def __init__(self, reading: Reading, entries: Callable[[str], Iterable[str]], describe: Callable[[str], str]):
+        """`entries` gives the names of the files and folders in a folder."""
+        self._reading, self._describe = reading, describe
+        self._told = reading.told.as_split if isinstance(reading.told.as_split, dict) else {}
+        self._worded = cache(lambda folder: [each for each in map(_parsed, entries(folder)) if each[0]])
+        self._prefixes = cache(lambda folder: set(filter(None, map(_prefix, entries(folder)))))
+        self._of_folder = cache(self._within)
+
+    def of_file(self, name: str) -> str | None:
+        return split_by_folder(name) or self._of_folder(posixpath.dirname(name))
+
+    def of_table(self, name: str) -> str | None:
+        if (strict := split_by_table(name)) and (not _prefix(name) or _parsed(strict)[0]):
+            return strict
+        if prefix := _prefix(name):
+            return self._of_shard(name, prefix) or self.of_file(name)
+        return split_by_folder(name) or self._aloud(name, self.guessed(name)) or self.of_file(name)
+
+    def guessed(self, path: str) -> str | None:
+        """A split's word among words that say nothing, or beside a name that shares a word and has another split's."""
+        folder, name = posixpath.split(path)
+        split, words, suffix = _parsed(name)
+        if told := self._told.get(printable(name)):
+            return told
+        if not split or all(map(_SAYS_NOTHING.fullmatch, words)):
+            return split
+        alike = (other for other, its_words, ending in self._worded(folder) if ending == suffix and words & its_words)
+        return split if any(other != split for other in alike) else None
+
+    def _within(self, folder: str) -> str | None:
+        if not folder or folder.startswith(("..", "/")):
+            return None
+        parts = folder.split("/")[:64]
+        paths = ("/".join(parts[: depth + 1]) for depth in range(len(parts)))
+        return next(filter(None, (self._aloud(path, self.guessed(path)) for path in paths)), None)
+
+    def _of_shard(self, name: str, prefix: str) -> str | None:
+        """`datasets` names shards for their split, in `data/`. Other tools name them for the corpus."""
+        if prefix in self._told or prefix == self._reading.told.split:
+            return prefix
+        if (folder := posixpath.dirname(name)) == "data" or len(self._prefixes(folder)) > 1:
+            return self._aloud(posixpath.join(folder, prefix), prefix)
+        return None
+
+    def _aloud(self, path: str, split: str | None) -> str | None:
+        name, taken = printable(posixpath.basename(path)), split or DEFAULT_SPLIT
+        is_told = name in self._told or isinstance(self._reading.told.as_split, str)
+        if not is_told and {taken, _parsed(name)[0]} - {DEFAULT_SPLIT, None}:
+            words = f"by its name, it is {'' if split else 'not a split, so it is in '}the split {taken!r}"
+            self._reading.guess(Guess(self._describe(path), words, {"as_split": {name: taken}}))
+        return split
+
+
+def _prefix(name: str) -> str | None:
+    return split_by_table(name) if SHARD.fullmatch(posixpath.basename(name)) else None
+
+
+def _parsed(name: str) -> tuple[str | None, set[str], str]:
+    """The one split that it names, its other words, and its extension."""
+    suffix = suffix_of(name) if re.search(r"\.(txt|list|[ctp]sv|(nd)?jsonl?|parquet|tar)$", name.lower()) else ""
+    words = re.findall(r"[^\W\d_]+", _RUN_TOGETHER.sub(r"\1 ", name.lower().removesuffix(suffix)))
+    splits = {USUAL_SPLITS[word] for word in words if word in USUAL_SPLITS}
+    return splits.pop() if len(splits) == 1 else None, set(words) - USUAL_SPLITS.keys(), suffix

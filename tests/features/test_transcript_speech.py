@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from huggingface_hub import snapshot_download
 
+from prebake.features.speech.pauses import is_steady
 from prebake.features.speech.spelling import character_error_rates
 from support.project import invoke, noise
 from support.speech import read_at
@@ -54,8 +55,17 @@ def test_speech_is_heard_even_80_db_down(whisper, clips, texts):
 
 def test_silence_is_no_words(whisper):
     tone = np.sin(np.arange(80_000, dtype=np.float32) / 6) / 3
-    swell = noise(1, 5) / 15 * np.hanning(80_000).astype(np.float32)  # not steady, so Whisper itself must say so
+    swell = noise(1, 5) / 15 * np.hanning(80_000).astype(np.float32)  # not steady, so Whisper hears it
     assert hear(whisper, 0 * tone, noise(1, 70) / 100, tone, swell) == [NOTHING] * 4
+
+
+def test_room_noise_is_no_words_with_a_no_speech_token_as_dead_as_turbo_s(whisper, shared_data, monkeypatch):
+    monkeypatch.setattr("prebake.features.speech.transcriber.NO_SPEECH", 1)
+    room = read_at(sorted((shared_data / "speech/ravdess").rglob("*.wav"))[3], 16_000)[:9_000]
+    assert not is_steady(room)
+    assert hear(whisper, room) == [NOTHING]
+    monkeypatch.setattr("prebake.features.speech.transcriber.STOCK_PHRASE_TOKENS", 0)
+    assert hear(whisper, room) != [NOTHING]
 
 
 def test_a_silent_stretch_adds_no_words_and_loses_none(whisper, clips, texts):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from prebake.features.speech.pauses import halves_of, is_steady, windows_of
+from prebake.features.speech.pauses import halves_of, is_steady, is_voiced, windows_of
 from support.project import noise
 from support.speech import DEMO_CLIPS, demo_speech, read_at
 
@@ -36,6 +36,7 @@ def test_speech_is_not_steady_however_quiet_noisy_or_brief(path):
     in_a_quiet_room[: len(word)] += word
     for clip in (speech / 1e5, speech + hiss[: len(speech)] * speech.std() / hiss.std(), word, in_a_quiet_room):
         assert not is_steady(clip)
+        assert is_voiced(clip)
 
 
 @pytest.mark.parametrize("samples", [480_000, 480_001, 960_000, 1_500_007])

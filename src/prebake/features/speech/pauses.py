@@ -17,6 +17,12 @@ BANDS, BAND_BINS, FIRST_BIN = 16, 8, 4  # of 250 Hz each, from 125 Hz
 SYLLABLE_FRAMES = 5  # about 0.1 s, which a click does not last
 RISE = 8  # in power, over the band's floor: 9 dB
 
+PITCH_FRAME, PITCH_POINTS = 640, 1024
+HARMONICS = slice(6, 128)  # bins, from 90 to 2,000 Hz
+PERIODS = slice(RATE // 500, RATE // 60)
+VOWEL_STEPS = 4
+PERIODIC = 0.26  # room noise reached 0.24, and a word or a noisy sentence no less than 0.28
+
 
 def windows_of(samples: Samples) -> Iterator[Samples]:
     """Views that Whisper can hear whole, which meet at pauses."""
@@ -46,6 +52,17 @@ def is_steady(samples: Samples) -> bool:
         return True
     floor = np.quantile(sounding, 0.2, axis=0) + 1e-7 * np.median(sounding.sum(axis=1))  # above a tone's leakage
     return not sliding_window_view(bands > RISE * floor, SYLLABLE_FRAMES, axis=0).all(axis=2).any()
+
+
+def is_voiced(samples: Samples) -> bool:
+    """Whether it has a voice's pitch anywhere, for as long as a short vowel. It must not be steady."""
+    frames = sliding_window_view(samples, PITCH_FRAME)[::STEP]
+    frames = (frames - frames.mean(axis=1, keepdims=True)) * np.hanning(PITCH_FRAME)
+    spectra = np.abs(np.fft.rfft(frames, PITCH_POINTS))[:, : HARMONICS.stop]  # not squared, or one rumble would rule
+    spectra[:, : HARMONICS.start] = 0
+    likeness = np.fft.irfft(spectra, PITCH_POINTS)  # of each frame to itself, by delay
+    is_periodic = likeness[:, PERIODS].max(axis=1) > PERIODIC * likeness[:, 0]
+    return bool(sliding_window_view(is_periodic, VOWEL_STEPS).all(axis=1).any())
 
 
 def _quietest(samples: Samples, start: int, stop: int) -> int:

@@ -15,7 +15,7 @@ from prebake.features.base import Encoder
 from prebake.features.compute import Compute
 from prebake.features.device import computing_in, inference, warn_if_unsuited
 from prebake.features.speech.line import Line
-from prebake.features.speech.pauses import halves_of, is_steady, windows_of
+from prebake.features.speech.pauses import halves_of, is_steady, is_voiced, windows_of
 from prebake.features.speech.whisper import Whisper
 from prebake.features.speech.whisper_config import RATE, WINDOW_SECONDS
 from prebake.features.tuning.choice import tune
@@ -30,6 +30,7 @@ LOWEST_PEAK = 0.01  # far below this, Whisper takes speech for silence
 SHORTEST_TO_HALVE = 6 * RATE
 NO_SPEECH = 0.5  # above this probability a line is taken as invented,
 SURE = 0.5  # unless its confidence is this high
+STOCK_PHRASE_TOKENS = 12
 PROBE_TOKENS = 3
 UNSPACED = {"bo", "ja", "km", "lo", "my", "th", "yue", "zh"}
 
@@ -52,7 +53,7 @@ class _Hearing:
         return [self.waiting.popleft() for _ in range(min(most, len(self.waiting) if self.language else 1))]
 
     def add(self, place: tuple[int, ...], window: Samples, line: Line) -> None:
-        if line.no_speech > NO_SPEECH and (not line.is_whole or _confidence([line]) < SURE):
+        if _is_invented(line, window):
             return
         self.language = line.language
         if line.is_whole or len(window) < SHORTEST_TO_HALVE:
@@ -121,6 +122,13 @@ class Transcriber(Encoder[SoundingWindows]):
             (each, torch.tensor(line.tokens), torch.tensor([line.no_speech, *line.scores]))
             for each, line in zip(states, lines, strict=True)
         ]
+
+
+def _is_invented(line: Line, window: Samples) -> bool:
+    if line.no_speech > NO_SPEECH and (not line.is_whole or _confidence([line]) < SURE):
+        return True
+    # large-v3-turbo gives room noise a no-speech of 1e-10, and a sure "Thank you." A longer line may be whispered.
+    return len(line.tokens) <= STOCK_PHRASE_TOKENS and not is_voiced(window)
 
 
 def _audible(window: Samples) -> Samples:

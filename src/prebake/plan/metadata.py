@@ -68,6 +68,8 @@ def _type_of(name: str, pieces: list[_Piece]) -> pa.DataType:
     if (common := _common(by_source.values())) is None:
         pairs = (pair for pair in combinations(by_source, 2) if _common(map(by_source.get, pair)) is None)
         raise _clash(name, by_source, *next(pairs, list(by_source)[:2]))
+    if meanings and pa.bool_() in meanings and common != pa.bool_():
+        raise mixed_types(name, untyped[0].source, f"{common} and bool")
     for piece in (piece for piece in typed if piece.type not in (common, pa.null())):
         try:
             piece.read().cast(common)  # a float cannot hold every integer

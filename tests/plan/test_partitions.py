@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from prebake.plan.manifest import build_manifest
+from prebake.plan import manifest
 from prebake.recipe import load_recipe
 from prebake.sources import listing, partitions
 from prebake.sources.layouts import packed_file, parquet
@@ -62,7 +62,7 @@ def trusted(monkeypatch):
 
 
 def parts_of(project):
-    return build_manifest(load_recipe(project.recipe).sources, Workspace.open(project.workspace), None).parts
+    return manifest.build_manifest(load_recipe(project.recipe).sources, Workspace.open(project.workspace), None).parts
 
 
 def remembered(project):
@@ -95,9 +95,10 @@ def work(monkeypatch):
     return since_last
 
 
-@pytest.mark.parametrize(("least", "count"), [(1, 13), (8192, 6)])
-def test_the_release_is_that_of_one_table_whatever_the_size_of_partitions(project, monkeypatch, least, count):
+@pytest.mark.parametrize(("least", "together", "count"), [(1, 0, 13), (1, 1 << 20, 13), (8192, 0, 6)])
+def test_the_release_is_the_same_whatever_the_size_of_partitions(project, monkeypatch, least, together, count):
     monkeypatch.setattr(partitions, "LEAST_SAMPLES", least)
+    monkeypatch.setattr(manifest, "READ_TOGETHER_BYTES", together)
     write_files(project.root, CORPUS)
     project.configure(sources=SOURCES, max_rejected=1, previews=False)
     for _ in ("scanned", "recalled"):

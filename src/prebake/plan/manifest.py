@@ -15,10 +15,13 @@ from prebake.sources import Source
 from prebake.sources.base import Listing
 from prebake.sources.partitions import tabulate
 from prebake.sources.walk import state_of
+from prebake.store.formats import cut_by_size
 from prebake.store.keys import KEY_BYTES, repeats, short_keys
 from prebake.store.manifest import Manifest, Stored, columns_of
 from prebake.store.release import SourceRecord
 from prebake.store.workspace import Workspace
+
+READ_TOGETHER_BYTES = 1 << 20  # some 10,000 samples of small files, because each partition costs every stage a little
 
 
 def build_manifest(sources: list[Source], workspace: Workspace, limit: int | None, media: Medium = AUDIO) -> Manifest:
@@ -41,7 +44,9 @@ def build_manifest(sources: list[Source], workspace: Workspace, limit: int | Non
         for line in each.skipped_files:
             log.info("  %s", line)
     remembered = sorted({name for listing in listings.values() for name in listing.remembered})
-    return Manifest(records, schema, in_order, spellings, remembered)
+    sizes = ([path.stat().st_size for path in listing.parts] for listing in listings.values())
+    together = [some.stop - some.start for each in sizes for some in cut_by_size(each, READ_TOGETHER_BYTES)]
+    return Manifest(records, schema, in_order, spellings, remembered, together)
 
 
 def _share_out(limit: int, listings: dict[str, Listing]) -> dict[str, Listing]:

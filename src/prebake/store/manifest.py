@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -88,6 +90,7 @@ class _Index(Document):
     partitions: int
     spellings: dict[str, str] = {}
     remembered: list[str] = []
+    together: list[int] = []
 
 
 @dataclass(frozen=True)
@@ -97,12 +100,25 @@ class Manifest:
     parts: Sequence[Stored]  # in order
     spellings: Mapping[str, str] = field(default_factory=dict)  # the schema's name, where a partition has another
     remembered: Sequence[str] = ()  # the files of the workspace's listings that it was made from
+    together: Sequence[int] = ()  # how many of the parts make each partition, unless one does
 
     def partitions(self) -> Iterator[Partition]:
-        return map(self.partition, range(len(self.parts)))
+        return map(self.partition, range(len(self._groups)))
 
     def partition(self, number: int) -> Partition:
-        table = columns_of(self.parts[number])
+        return Partition.joined([self._conformed(columns_of(part)) for part in self._groups[number]])
+
+    def samples(self) -> Iterator[pa.Table]:
+        """Of each partition, without reading its metadata."""
+        for group in self._groups:
+            yield _with_every_column(pa.concat_tables(map(_samples_of, group)))
+
+    @cached_property
+    def _groups(self) -> list[Sequence[Stored]]:
+        ends = accumulate(self.together or [1] * len(self.parts), initial=0)
+        return [self.parts[start:end] for start, end in pairwise(ends)]
+
+    def _conformed(self, table: pa.Table) -> Partition:
         pieces = defaultdict(list)
         for stored in table.column_names:
             if (name := carried_name(stored)) is not None:
@@ -113,10 +129,6 @@ class Manifest:
         metadata = conform(pa.table({"id": table["id"], **columns}), self.schema)
         return Partition(_with_every_column(table.select(_own(table.schema))), metadata)
 
-    def samples(self) -> Iterator[pa.Table]:
-        """Of each partition, without reading its metadata."""
-        return (_with_every_column(columns_of(part, _own(schema_of(part)))) for part in self.parts)
-
     def whole(self) -> Partition:
         """For a manifest that is known to be small."""
         return Partition.joined(
@@ -125,16 +137,15 @@ class Manifest:
 
     def save(self, folder: Path) -> None:
         """A partition that is a file already is linked."""
-        save_manifest(
-            folder, self.schema, self.parts, self.sources, spellings=self.spellings, remembered=self.remembered
-        )
+        more = {"spellings": self.spellings, "remembered": self.remembered, "together": self.together}
+        save_manifest(folder, self.schema, self.parts, self.sources, **more)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         schema = read_or_refuse(folder / "columns.parquet").schema
         index = _Index.read(folder / "index.json")
         parts = [_partition_file(folder, number) for number in range(index.partitions)]
-        return cls(index.sources, schema, parts, index.spellings, index.remembered)
+        return cls(index.sources, schema, parts, index.spellings, index.remembered, index.together)
 
 
 def save_manifest(
@@ -199,6 +210,13 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         yield file
         return
     raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.")
+
+
+def _samples_of(part: Stored) -> pa.Table:
+    if not isinstance(part, Path):
+        return columns_of(part, _own(part.schema))
+    with _opened(part) as file:
+        return file.read(_own(file.schema_arrow)).replace_schema_metadata(None)
 
 
 def _own(stored: pa.Schema) -> list[str]:

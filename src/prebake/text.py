@@ -1,6 +1,7 @@
 """Text files in the encodings that editors and spreadsheets save."""
 
 import codecs
+import math
 import os
 import re
 import unicodedata
@@ -13,7 +14,7 @@ from prebake.guesses import Guess, shown
 MAX_TEXT_BYTES = 64 << 20  # of a file that is not a table: a transcript, a caption, a sample's JSON
 
 _MARKED = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)  # UTF-32's other mark starts as the first
-_MOST_MESS = 1.1  # as charset-normalizer scores it: Spanish reaches 1, and other scripts read as Windows-1252 go beyond
+_ANOTHER_SCRIPT = re.compile(rb"[\xc0-\xff]{4}|[\x81-\xff]{6}")  # accents come one or two at a time
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]")
 
 
@@ -28,13 +29,12 @@ def decode_text(
     data: bytes, path: Path | str, encoding: str | None = None, say: Callable[[Guess], None] | None = None
 ) -> str:
     """Unicode, else `encoding`, else Windows-1252, with line ends as `\\n`. Only a source's files have a `say`."""
-    head = data[:200].rstrip(b"\0")
-    is_wide = data.startswith(_MARKED) or head.count(0) > len(head) / 8
+    is_wide = _is_wide(data)
     try:
         text = _guessed(data, path, say) if is_wide else data.decode()
     except UnicodeDecodeError as error:
-        is_damaged_utf8 = not data[: error.start].isascii()
-        text = _guessed(data, path, say) if not (encoding or is_damaged_utf8) else None
+        may_be_western = data[: error.start].isascii() and not _ANOTHER_SCRIPT.search(data)  # nor damaged UTF-8
+        text = _guessed(data, path, say) if may_be_western and not encoding else None
     if text is None or (is_wide and encoding and not data.startswith(_MARKED)):
         text = _stated(data, path, encoding or "utf-8", can_state=bool(say))
     text = text.rstrip("\0\x1a")  # padding, and the end mark of old Windows programs
@@ -50,11 +50,17 @@ def unfenced(text: str) -> str:
     return re.sub(r"\A```\w*$|^```\s*\Z", "", text, flags=re.M) if text.startswith("```") else text
 
 
+def _is_wide(data: bytes) -> bool:
+    return data.startswith(_MARKED) or (head := data[:200].rstrip(b"\0")).count(0) > len(head) / 8
+
+
 def _guessed(data: bytes, path: Path | str, say: Callable[[Guess], None] | None) -> str | None:
     from charset_normalizer import from_bytes
 
-    held_to = ["utf_16", "utf_32", *(["utf_16_le", "utf_16_be"] if b"\0" in data[:200].rstrip(b"\0") else ["cp1252"])]
-    best = from_bytes(data, threshold=_MOST_MESS, cp_isolation=held_to, preemptive_behaviour=False).best()
+    wide = ["utf_16", "utf_32"] if data.startswith(_MARKED) else ["utf_16_le", "utf_16_be"]
+    held_to = wide if _is_wide(data) else ["cp1252"]
+    # With no threshold: the library finds a short line of Spanish messier than Russian that is misread.
+    best = from_bytes(data, threshold=math.inf, cp_isolation=held_to, preemptive_behaviour=False).best()
     if best is None:
         return None
     text = str(best)

@@ -8,7 +8,7 @@ import pytest
 from prebake.media.image import decode_image, is_image
 from support.pictures import picture, saved
 from support.project import invoke
-from support.sources import Scan, following, json_lines, refusal, speech_parquet, write_files
+from support.sources import Scan, audio, following, json_lines, refusal, speech_parquet, write_files
 
 FRAMES = [{"kind": "frames"}]
 
@@ -88,6 +88,7 @@ def lists(train, other):
         (lists("train_filelist.txt", "val_list.txt"), "validation"),
         (lists("ljs_audio_text_train_filelist.txt", "ljs_audio_text_test_filelist.txt"), "test"),
         ({"a.wav": 0, "b.wav": 1, "testing_list.txt": "b.wav\n"}, "test"),
+        ({"a.wav": 0, "a.txt": "One clip.", "b.wav": 1, "val_list.txt": "b.wav|Two clips."}, "validation"),
         ({"train2017/a.wav": 0, "val2017/b.wav": 1}, "validation"),
         ({"a.wav": 0, "x/test_set/b.wav": 1}, "test"),
         ({"clean_trainset_28spk_wav/a.wav": 0, "clean_testset_wav/b.wav": 1}, "test"),
@@ -102,6 +103,14 @@ def test_a_split_by_a_loose_name_is_said(project, files, split):
     assert (told.splits, told.guesses) == (scan.splits, "")
     source["as_split"] = dict.fromkeys(source["as_split"], "extra")
     assert set(Scan(project, source).splits.values()) == {"train", "extra"}
+
+
+def test_lists_give_splits_on_the_hub_too(project, hub):
+    files = lists("ljs_train_filelist.txt", "ljs_val_filelist.txt")
+    hub.seed(
+        "someone/lists", {name: audio(each) if name.endswith("wav") else each.encode() for name, each in files.items()}
+    )
+    assert Scan(project, {"hub": "someone/lists"}).splits == {"a.wav": "train", "b.wav": "validation"}
 
 
 def test_a_source_is_told_its_split(project):

@@ -91,6 +91,7 @@ def test_transcripts_that_a_column_names(project):
         ({"asr/slicer_opt.list": f"output/wavs/a.wav|opt|ZH|{CHINESE}"}, {"wavs/a.wav": CHINESE}),
         ({"wavs/a.TXT": f"0 16000 {KETTLE}\n"}, {"wavs/a.wav": KETTLE}),
         ({"wavs/a.lab": "0 2000 the\n2000 9000 kettle\n"}, {"wavs/a.wav": "the kettle"}),
+        ({"metadata.csv": "file_name,age\na.wav,8", "wavs/a.txt": "0.0\t0.02\tone"}, {"wavs/a.wav#0.0-0.02": "one"}),
         ({"wavs/a.txt": "12 1500 people came"}, {"wavs/a.wav": "12 1500 people came"}),
         (
             {"wavs/a.txt": "0.000000\t0.020000\tone\n\\\t10.0\t90.0\n0.020000\t0.050000\ttwo\n"},
@@ -129,7 +130,7 @@ def test_a_published_column_does_not_change_its_type_unannounced(project):
     assert [warning in invoke(each, project.recipe).stderr for each in ("check", "run", "run")] == [True, True, False]
 
 
-@pytest.mark.parametrize("text", ["¿Qué?", "À côté, l\u2019été", "“Hi” \u2013 ok…", "Hääyöaie"])
+@pytest.mark.parametrize("text", ["¿Él?", "À côté, l\u2019été", "“Hi” \u2013 ok…", "Hääyöaie"])
 def test_windows_1252_is_read(project, text):
     scan = Scan(corpus(project, f"file_name|text\na1|{text}\n".encode("cp1252")))
     assert (scan.texts, text in scan.guesses) == ({"wavs/a1.wav": text}, True)

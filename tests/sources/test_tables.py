@@ -152,7 +152,7 @@ def test_chosen_columns(clips):
         ("metadata.csv", "file_name,text\n", "has no rows"),
         ("metadata.csv", "", "has no rows"),
         ("metadata.csv", b"PK\x03\x04", "is a spreadsheet"),
-        ("metadata.csv", "c.wav,水烧开了。\n".encode("gbk"), "line 1: this is not text in a known encoding"),
+        ("metadata.csv", "c.wav,привет\n".encode("cp1251"), "line 1: this is not text in a known encoding"),
         ("metadata.csv", "c.wav,déjà\n".encode() + b"\xe9.wav,x\n", "line 2: this is not text in a known encoding"),
         ("metadata.jsonl", json_lines(*RECORDS) + "{oops\n", "line 4: this is not JSON"),
         ("metadata.jsonl", "7\n", "line 1 is not an object"),

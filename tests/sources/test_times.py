@@ -25,6 +25,7 @@ def listing(project, table, name="metadata.csv"):
         ("onset;offset", "1.1;2.3"),
         ("Start Time (s);End Time (s)", "0:01.1;00:00:02,300"),
         ("startTime;dur", "1.1;1.2"),
+        ("begin;stop", "1.1E+00;2.3E+00"),
         ("from;to", "1.1;2.3"),
         ("start_ms;end_ms", "1100;2300"),
     ],
@@ -61,6 +62,12 @@ def test_several_rows_of_a_file_are_spans_even_with_ids(project):
         "clips/2#2.0-1.0": 1,
     }
     assert project.rejects() == {"clips/3#2.0-7.0": "bad_span", "clips/4#2-1": "bad_span"}
+
+
+def test_times_with_no_header_or_in_two_tables(project):
+    assert Scan(listing(project, "a.wav|0.5|1.5|The kettle is on.")).texts == {"a.wav#0.5-1.0": "The kettle is on."}
+    write_files(project.clips, {"more/metadata.csv": "file_name,start,end\n../a.wav,0,2.9"})
+    assert list(Scan(project).rows) == ["a.wav#0.0-2.9", "a.wav#0.5-1.0"]
 
 
 def test_other_units_and_names_are_stated(project):

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
 
@@ -11,6 +12,7 @@ from prebake.sources.reading import Reading
 from prebake.sources.splits import DEFAULT_SPLIT, SHARD, USUAL_SPLITS, split_by_folder, split_by_table
 from prebake.text import printable
 
+MOST_SAID = 8  # names for each split
 _SAYS_NOTHING = re.compile(
     r"(set|split|list|file|filelist|data|dataset|metadata|manifest|label|annotation|caption|transcript|transcription"
     r"|text|audio|wav|clip|image|img|video|shard|part)s?"
@@ -23,8 +25,9 @@ class SplitNames:
         """`entries` gives the names of the files and folders in a folder."""
         self._reading, self._describe = reading, describe
         self._told = reading.told.as_split if isinstance(reading.told.as_split, dict) else {}
-        self._worded = cache(lambda folder: [each for each in map(_parsed, entries(folder)) if each[0]])
+        self._worded = cache(lambda folder: _splits_by_word(entries(folder)))
         self._prefixes = cache(lambda folder: set(filter(None, map(_prefix, entries(folder)))))
+        self._said: dict[str | None, set[str]] = defaultdict(set)
         self._of_folder = cache(self._within)
 
     def of_file(self, name: str) -> str | None:
@@ -45,8 +48,11 @@ class SplitNames:
             return told
         if not split or all(map(_SAYS_NOTHING.fullmatch, words)):
             return split
-        alike = (other for other, its_words, ending in self._worded(folder) if ending == suffix and words & its_words)
-        return split if any(other != split for other in alike) else None
+        return split if any(self._worded(folder)[word, suffix] - {split} for word in words) else None
+
+    def is_held_out(self, table: str) -> bool:
+        """Such as `val_list.txt`, which may name a few files and leave the rest to other tables, or to none."""
+        return not split_by_table(table) and self.guessed(table) not in (None, DEFAULT_SPLIT)
 
     def _within(self, folder: str) -> str | None:
         if not folder or folder.startswith(("..", "/")):
@@ -66,10 +72,19 @@ class SplitNames:
     def _aloud(self, path: str, split: str | None) -> str | None:
         name, taken = printable(posixpath.basename(path)), split or DEFAULT_SPLIT
         is_told = name in self._told or isinstance(self._reading.told.as_split, str)
-        if not is_told and {taken, _parsed(name)[0]} - {DEFAULT_SPLIT, None}:
+        if not is_told and {taken, _parsed(name)[0]} - {DEFAULT_SPLIT, None} and len(self._said[split]) < MOST_SAID:
+            self._said[split].add(name)
             words = f"by its name, it is {'' if split else 'not a split, so it is in '}the split {taken!r}"
             self._reading.guess(Guess(self._describe(path), words, {"as_split": {name: taken}}))
         return split
+
+
+def _splits_by_word(names: Iterable[str]) -> dict[tuple[str, str], set[str]]:
+    found = defaultdict(set)
+    for split, words, suffix in map(_parsed, names):
+        for word in words if split else ():
+            found[word, suffix].add(str(split))
+    return found
 
 
 def _prefix(name: str) -> str | None:

@@ -94,7 +94,8 @@ class Tree(ABC):
         return SplitNames(self.reading, self._entries, self.describe)
 
     def _entries(self, folder: str) -> list[str]:
-        return []
+        start = f"{folder}/" if folder else ""
+        return list({name.removeprefix(start).partition("/")[0] for name in self.names if name.startswith(start)})
 
     def split_of(self, name: str) -> str | None:
         return self.split_names.of_file(name)

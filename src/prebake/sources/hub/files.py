@@ -7,20 +7,21 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from threading import Event
 
 from prebake.console import count, progress
 from prebake.errors import Reject
 from prebake.hub import call_hub
-from prebake.media.kinds import Medium
+from prebake.media.kinds import Medium, suffix_of
 from prebake.sources.hub.memory import recall_facts, remember_facts
 from prebake.sources.hub.remote import ADVICE, RemoteFile, Snapshot, is_there, resume
 from prebake.sources.hub.stock import HubStock
 from prebake.sources.location import Location
 from prebake.sources.reading import Reading
 from prebake.sources.rows import Content
-from prebake.sources.splits import split_by_table
+from prebake.sources.splits import DEFAULT_SPLIT, split_by_table
 from prebake.sources.tree import Tree
 from prebake.store.workspace import Workspace
 
@@ -52,10 +53,16 @@ class HubTree(Tree):
     def stamp(self, status: os.stat_result) -> str:
         return str(status.st_size)  # a copy is named by its hash, and never changes
 
+    @cached_property
+    def is_one_split(self) -> bool:
+        return set(self.splits.values()) == {DEFAULT_SPLIT}
+
     def split_of(self, name: str) -> str | None:
         return self.splits.get(name)
 
     def split_of_table(self, name: str) -> str | None:
+        if suffix_of(name) in (".txt", ".list") and self.is_one_split:  # `datasets` reads no such lists
+            return super().split_of_table(name) or self.splits.get(name)
         return self.splits.get(name, split_by_table(name))  # `test.csv` above `test/` is in no split's files
 
     def copy_of(self, name: str) -> Path:

@@ -152,7 +152,7 @@ def _in_these_splits(layout: Layout, tree: HubTree) -> Iterator[ListedRow]:
     """One table may list the clips of several splits and configs."""
     for row in layout.rows:
         if split := tree.split_of(row.name):
-            row.split = split
+            row.split = row.split if row.split and tree.is_one_split else split
         elif row.name in tree.snapshot.files and tree.media.holds(row.name):
             layout.skipped["other_split"] += 1
             continue

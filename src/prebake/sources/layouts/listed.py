@@ -8,16 +8,17 @@ from prebake.console import log
 from prebake.errors import Reject, TerminalError
 from prebake.guesses import Guess, shown
 from prebake.media.image import IMAGE_SUFFIXES
-from prebake.media.kinds import suffix_of
+from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.columns import ChosenColumns, Columns, choose_media, find_column, plain_name
 from prebake.sources.layouts.finder import Finder
-from prebake.sources.layouts.times import TimeColumns
-from prebake.sources.layouts.transcripts import files_beside, read_transcript
+from prebake.sources.layouts.times import apply_times
+from prebake.sources.layouts.transcripts import by_label, files_beside, read_beside, read_transcript
 from prebake.sources.rows import Layout, ListedRow, Untyped, drained
 from prebake.sources.splits import is_subset, split_by_table
 from prebake.sources.tables.headerless import names_transcripts
 from prebake.sources.tables.limits import check_storable
 from prebake.sources.tables.records import Table, read_metadata
+from prebake.sources.tables.time_columns import TimeColumns
 from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of_values
 
@@ -30,6 +31,7 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
     tree.fetch(tables)
     kinds: dict[str, None] = {}
     rows: list[ListedRow] = []
+    timed: list[tuple[TimeColumns, list[ListedRow]]] = []
     used, may_not_fit = set(tables), False
     for name in tables:
         table = read_metadata(tree, name, finder, columns)
@@ -37,7 +39,14 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
             media = _media_column(table, finder, columns, tree.describe(name))
             kinds[_kind(tree, table, media, name)] = None
             may_not_fit |= table.may_not_fit
-            rows += _rows(tree, name, table, media, finder, columns, used)
+            is_nemo = (
+                plain_name(media) == "audio_filepath"
+                if tree.media.is_sound
+                else bool(find_column("offset", table.columns))
+            )
+            times = TimeColumns.among(table.columns, columns, tree.reading.told, is_nemo, tree.describe(name))
+            rows += (own := _rows(tree, name, table, media, finder, columns, used))
+            timed += [(times, own)] if times else []
     if not rows:
         raise TerminalError(f"{tree.describe(tables[0])} has no rows. Fill it in, or delete it to take every file.")
     if not any(row.name in finder.names for row in rows):
@@ -45,17 +54,22 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
             f"{rows[0].place} names {rows[0].name!r}, and neither that nor any other row's file is in "
             f"{tree.describe()}. Name the folder that holds them with `root:`, or mount its disk."
         )
+    apply_times(timed, tree.reading)
+    if columns.id and tree.reading.told.times is None:
+        _warn_of_whole_files(rows, tree)
     used.update(row.name for row in rows)
-    if not (
-        is_named
-        or any(map(split_by_table, tables))
-        or any(row.metadata or row.split in (None, "train") for row in rows)
-    ):
-        rest = [name for name in tree.distinct_media if name not in used]
-        rows += (ListedRow(tree.describe(name), name) for name in rest)  # the lists name only what is held out
-        used.update(rest)
-    if not any("text" in row.metadata for row in rows):  # a table of speakers may leave that to a file beside each clip
-        may_not_fit |= _add_transcripts(tree, rows, files_beside(tree)[0], used)
+    lack_text = [] if any("text" in row.metadata for row in rows) else rows
+    only_held_out = not is_named and all(tree.split_names.is_held_out(name) for name in tables)
+    if lack_text or only_held_out:  # a table of speakers, or a list of names, may leave it to a file beside each clip
+        beside = files_beside(tree)[0]
+        rest = [
+            name for name in tree.distinct_media if only_held_out and name not in used and (lack_text or name in beside)
+        ]
+        added = [ListedRow(tree.describe(name), name, split=tree.split_of(name)) for name in rest]
+        used.update(rest, _add_transcripts(tree, lack_text + added, beside))
+        rows, may_not_fit = rows + added, may_not_fit or bool(beside)
+    if any(not is_media(name) for name in used.difference(tables)):
+        rows = [each for row in rows for each in ([row] if row.span else by_label(row, tree))]
     skipped = tree.unused(used, media_only=is_named)
     skipped += tree.reading.skip("other_media", [row.name for row in rows if tree.media.cannot_read(row.name)])
     readable = [row for row in rows if not tree.media.cannot_read(row.name)]
@@ -97,15 +111,10 @@ def _rows(
     names, where = table.columns, tree.describe(name)
     cells = [file_name_in(values.get(media)) for _, values in table.records]
     chosen = _with_a_text(table, ChosenColumns.among(names, columns, where), media, tree, where)
-    is_nemo = plain_name(media) == "audio_filepath" if tree.media.is_sound else bool(find_column("offset", names))
-    times = TimeColumns.among(names, columns, tree.reading, is_nemo, where)
     in_files = chosen.text and names_transcripts(_first_cells(table, chosen.text))
     split_column = find_column("split", names)
-    table_split = (
-        None
-        if split_column and tree.split_names.guessed(name) and not split_by_table(name)
-        else tree.split_of_table(name)
-    )
+    is_loose = split_column and tree.split_names.guessed(name) and not split_by_table(name)
+    table_split = None if is_loose else tree.split_of_table(name)  # only a strict name comes before that column
     rows = []
     records, found = drained(table.records), drained(finder.resolve(cells, name))
     for (place, values), cell, (file, reject) in zip(records, cells, found, strict=True):
@@ -120,10 +129,6 @@ def _rows(
         rows.append(ListedRow(place, file, metadata, reject, key, split))
     if in_files:
         _follow_paths(tree, rows, finder, name, used)
-    if times:
-        times.apply(rows)
-    if columns.id and tree.reading.told.times is None:
-        _warn_of_whole_files(rows, tree)
     return rows
 
 
@@ -143,7 +148,7 @@ def _with_a_text(table: Table, chosen: ChosenColumns, media: str, tree: Tree, wh
         tree.reading.guess(Guess(where, taken, {"columns": {"text": paths[0]}}))
         return ChosenColumns(paths[0], chosen.id)
     for column, cells in others.items():
-        if 2 * sum(" " in cell or not cell.isascii() for cell in cells) > len(cells) or (column in paths[1:]):
+        if 2 * sum(" " in cell or not cell.isascii() for cell in cells) > len(cells) or column in paths[1:]:
             advice = f"If it has one, name it, such as `columns: {{text: {column}}}`."
             log.warning("%s: no column is read as the transcript. %s", where, advice)
             break
@@ -163,14 +168,11 @@ def _follow_paths(tree: Tree, rows: list[ListedRow], finder: Finder, table: str,
             used.add(name)
 
 
-def _add_transcripts(tree: Tree, rows: list[ListedRow], beside: dict[str, list[str]], used: set[str]) -> bool:
-    pairs = [(row, name) for row in rows for name in beside.get(row.name, [])]
-    tree.fetch([name for _, name in pairs])
-    for row, name in pairs:
-        values = read_transcript(tree, name)
-        row.metadata |= ChosenColumns.among(values, Columns(), where := tree.describe(name)).apply(values, where)[1]
-        used.add(name)
-    return bool(pairs)
+def _add_transcripts(tree: Tree, rows: list[ListedRow], beside: dict[str, list[str]]) -> list[str]:
+    tree.fetch(names := [name for row in rows for name in beside.get(row.name, [])])
+    for row in rows:
+        row.metadata |= read_beside(tree, beside.get(row.name, []), Columns())[1]
+    return names
 
 
 def _warn_of_whole_files(rows: list[ListedRow], tree: Tree) -> None:

@@ -4,15 +4,13 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from prebake.console import log
 from prebake.errors import Reject
 from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import ChosenColumns, Columns
 from prebake.sources.layouts.listed import storable
-from prebake.sources.layouts.times import TimeColumns
-from prebake.sources.layouts.transcripts import files_beside, is_json, labels_in, read_transcript
+from prebake.sources.layouts.transcripts import by_label, files_beside, is_json, read_beside
 from prebake.sources.rows import Layout, ListedRow, Untyped
 from prebake.sources.tables.records import TABLE_SUFFIXES
 from prebake.sources.tree import Tree
@@ -69,12 +67,8 @@ def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
         tree.fetch(texts if whole else [])
         for name in taken:
             where = tree.describe(pairs.get(name, [name])[0])
-            values = {key: value for each in pairs.get(name, []) for key, value in read_transcript(tree, each).items()}
-            key, metadata = ChosenColumns.among(values, columns, where).apply(values, where) if values else (None, {})
-            if labels := labels_in(metadata.get("text"), tree):
-                yield from _spans(tree, name, where, [metadata | label for label in labels])
-            else:
-                yield ListedRow(where, name, metadata, key=key, split=tree.split_of(name))
+            key, metadata = read_beside(tree, pairs.get(name, []), columns)
+            yield from by_label(ListedRow(where, name, metadata, key=key, split=tree.split_of(name)), tree)
         for name in orphans:
             absent = posixpath.splitext(name)[0]
             absent += "" if is_media(absent) else posixpath.splitext(next(iter(pairs)))[1]
@@ -82,16 +76,6 @@ def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
 
     skipped = tree.unused({*taken, *texts, *orphans})
     return Layout(f"a {tree.media.text_word} beside each file", rows(), skipped, settle=storable)
-
-
-def _spans(tree: Tree, name: str, where: str, labels: list[dict[str, Any]]) -> list[ListedRow]:
-    """A label that marks a point holds no sound."""
-    times, rows = TimeColumns("start", "end", None, 1, False, tree.reading), []
-    for number, label in enumerate(labels, 1):
-        rows.append(row := ListedRow(f"{where}, label {number}", name, label, split=tree.split_of(name)))
-        times.make_span(row)
-        del label["start"], label["end"]
-    return rows
 
 
 def warn_of_unread_text(tree: Tree) -> None:

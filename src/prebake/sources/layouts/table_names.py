@@ -10,7 +10,7 @@ from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, plain_name
 from prebake.sources.layouts.finder import Finder
 from prebake.sources.layouts.listed import SAMPLE_ROWS, file_name_in
-from prebake.sources.splits import DEFAULT_SPLIT, USUAL_SPLITS, split_by_table
+from prebake.sources.splits import USUAL_SPLITS, split_by_table
 from prebake.sources.tables.records import TABLE_SUFFIXES, read_metadata
 from prebake.sources.tree import Tree
 
@@ -69,16 +69,12 @@ def tables_by_content(tree: Tree, columns: Columns, likely: bool) -> list[str]:
             found[posixpath.dirname(name)].append(name)
         elif _is_called_a_table(name):
             unread.append(name)
-    if likely and found and all(_is_held_out(tree, name) for each in found.values() for name in each):
+    if likely and found and all(tree.split_names.is_held_out(name) for each in found.values() for name in each):
         for name in tables_by_content(tree, columns, likely=False):  # `labels.csv`, beside `val_list.txt`
             found[posixpath.dirname(name)].append(name)
     if unread:
         log.warning("%s is not read, because its rows do not name the media files.", tree.describe(unread[0]))
     return [name for each in found.values() for name in _unambiguous(tree, each)]
-
-
-def _is_held_out(tree: Tree, name: str) -> bool:
-    return not split_by_table(name) and tree.split_names.guessed(name) not in (None, DEFAULT_SPLIT)
 
 
 def _is_called_a_table(name: str) -> bool:

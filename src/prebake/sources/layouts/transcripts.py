@@ -1,11 +1,16 @@
 """A transcript or caption in a file of its own: which file that is, and what it says."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from prebake.guesses import Guess, shown
 from prebake.media.kinds import is_media, suffix_of, without_media_suffix
+from prebake.sources.columns import ChosenColumns, Columns
+from prebake.sources.layouts.times import make_span
+from prebake.sources.rows import ListedRow
 from prebake.sources.tables.records import parse_json
+from prebake.sources.tables.time_columns import TimeColumns
 from prebake.sources.tree import Tree
 from prebake.text import printable
 
@@ -13,6 +18,7 @@ SIDECAR_SUFFIXES = (".txt", ".original.txt", ".normalized.txt", ".lab", ".text",
 CAPTION_SUFFIXES = (".txt", ".caption", ".json")
 _COUNTED = re.compile(r"(\d+) +(\d{3,}) +(\S.*)")  # TIMIT's and HTK's lines: two counts of samples, then words
 _LABEL = re.compile(r"(\d+[.,]\d+)\t(\d+[.,]\d+)(?:\t(.*))?")  # Audacity's
+_LABEL_TIMES = TimeColumns("start", "end", None, per_second=1)
 
 
 def files_beside(tree: Tree) -> tuple[dict[str, list[str]], list[str]]:
@@ -42,7 +48,24 @@ def read_transcript(tree: Tree, name: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"text": value}
 
 
-def labels_in(text: object, tree: Tree) -> list[dict[str, Any]]:
+def read_beside(tree: Tree, names: list[str], columns: Columns) -> tuple[str | None, dict[str, Any]]:
+    """The key and the metadata that the files beside one clip give."""
+    values = {key: value for name in names for key, value in read_transcript(tree, name).items()}
+    where = tree.describe(names[0]) if names else ""
+    return ChosenColumns.among(values, columns, where).apply(values, where) if values else (None, {})
+
+
+def by_label(row: ListedRow, tree: Tree) -> list[ListedRow]:
+    """The row; or, if its transcript is a list of labels, a span for each."""
+    rows = []
+    for number, label in enumerate(_labels_in(row.metadata.get("text"), tree), 1):
+        rows.append(span := replace(row, place=f"{row.place}, label {number}", metadata=row.metadata | label))
+        make_span(span, _LABEL_TIMES)
+        del span.metadata["start"], span.metadata["end"]
+    return rows or [row]
+
+
+def _labels_in(text: object, tree: Tree) -> list[dict[str, Any]]:
     """Audacity's, each with its `start`, `end` and `text`. A line that starts with a backslash gives frequencies."""
     if not (isinstance(text, str) and _LABEL.match(text)) or tree.reading.told.times is False:
         return []

@@ -11,11 +11,13 @@ from rapidfuzz.fuzz import ratio
 from prebake.errors import TerminalError
 from prebake.guesses import as_typed, shown
 from prebake.media.kinds import is_media, suffix_of
+from prebake.sources.tables.time_columns import TimeColumns
 
 TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".text", ".transcript", ".caption")
 _CODE = re.compile(r"[A-Z]{2}|[a-z]{2}[-_][A-Z]{2}|[\d\s.,:+-]+|[!-~]*[\d_/\\][!-~]*(?<![.!?])")
 _PATH = re.compile(r".*[/\\].*\.\w{2,5}")
 _NAME = re.compile(r"(?:[^\W\d_]+\.? ){0,2}[^\W\d_]+")
+_TIME, _TIMES = re.compile(r"\d[\d:.]*"), TimeColumns("start", "end", None, per_second=1)
 _WORD = re.compile(r"[^\W\d_]+")
 _SPELLED_NUMBER = re.compile(
     r"(?i)(?:(?:zero|oh|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred|thousand|million|and"
@@ -91,14 +93,18 @@ def _by_content(head: list[list[str]], usual: list[str], where: str) -> Naming:
     longest = max((columns[each] for each in likely), key=lambda cells: sum(map(len, cells)), default=[])
     varied = [each for each in likely if len(set(columns[each])) > 1] or likely
     likely = varied if best == 1 else [each for each in likely if not _is_a_label(columns[each], longest)]
-    names = usual if likely and usual[likely[0]] == "text" else _with_text_at(usual, likely[:1])
+    filled = [position for position, cells in columns.items() if cells]
+    names = usual
+    if filled and not (likely and usual[likely[0]] == "text"):
+        names = _with_text_at(usual, likely[:1])
+        for position in [each for each in filled if _are_times(columns[each], columns.get(each + 1, []))][:1]:
+            names[position : position + 2] = "start", "end"
     if best == 1 and len(likely) > 1:
         examples = " or ".join(f"column {each + 1} ({shown(columns[each][0])})" for each in likely[:3])
         setting = as_typed({"columns": {"names": _with_text_at(usual, likely[1:2])}})
         raise TerminalError(
             f"{where} has no header, and the text could be in {examples}. Name its columns, such as `{setting}`."
         )
-    filled = [position for position, cells in columns.items() if cells]
     is_sure = not filled or (filled == likely[:1] and best == 2)
     return Naming(names, is_sure)
 
@@ -108,6 +114,13 @@ def _with_text_at(usual: list[str], positions: list[int]) -> list[str]:
         name if name == "file_name" else "text" if position in positions else f"column_{position + 1}"
         for position, name in enumerate(usual)
     ]
+
+
+def _are_times(starts: Column, ends: Column) -> bool:
+    """Not whole numbers alone, which are more often a speaker's and a language's."""
+    if len(starts) != len(ends) or not all(map(_TIME.fullmatch, starts + ends)) or "".join(starts + ends).isdecimal():
+        return False
+    return all(_TIMES.span({"start": start, "end": end}) for start, end in zip(starts, ends, strict=True))
 
 
 def _weight(cells: Column) -> int:

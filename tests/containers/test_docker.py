@@ -3,15 +3,18 @@
 import os
 import shutil
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.parquet as pq
 import pytest
+import yaml
 from PIL import Image
+from rapidfuzz.fuzz import partial_ratio
 
 from support.airflow import AIRFLOW_PYTHON, run_dag, task_states, try_dag
-from support.engine import IMAGE, docker
+from support.engine import IMAGE, docker, started_stages
 from support.project import ROOT, wait_for
+from support.recordings import librispeech, ljspeech, write_recording
 from support.speech import DEMO_CLIPS
 
 pytestmark = [pytest.mark.docker, pytest.mark.timeout(1800)]
@@ -57,6 +60,34 @@ def test_hub_in_and_hub_out_leave_the_token_nowhere(engine, project, hub):
     assert [path for path in files if hub.token.encode() in path.read_bytes()] == []
 
 
+@pytest.mark.images("speech", "transformers")
+def test_a_raw_recording_is_cut_judged_and_encoded_with_real_weights_and_no_network(engine, project, shared_data):
+    short = [each for each in ljspeech(shared_data) if 60 < len(each.text) < 90]
+    spoken = write_recording(project.root / "talks/talk.flac", [*short[:2], librispeech(shared_data)[0]], noisy=[1])
+    recipe = yaml.safe_load((ROOT / "recipes" / "raw-recordings.yaml").read_text())
+    next(each for each in recipe["features"] if each["kind"] == "transcript")["model"] = "openai/whisper-tiny"
+    project.configure(**recipe | {"sources": [{"path": "talks"}], "publish": [{"path": "out"}]})
+    with started_stages() as stages:
+        summary = run_dag(project, environment=SETTINGS)
+
+    shards = {stage for stage in stages if stage.image != IMAGE.format(family="base")}
+    assert {(stage.task, stage.image.rpartition("-")[2]) for stage in shards} == {
+        ("cut", "speech"),
+        ("measure", "speech"),
+        ("precompute", "transformers"),
+    }
+    assert {stage.task for stage in stages if stage.network != "none"} == {"download", "publish"}
+
+    rows = sorted(project.rows().values(), key=lambda row: row["offset"])
+    assert (summary["rejected"], len(rows)) == (0, 2)
+    for row, clip in zip(rows, [spoken[0], spoken[2]], strict=True):
+        assert (row["offset"], row["offset"] + row["duration"]) == pytest.approx((clip.start, clip.end), abs=0.7)
+        assert partial_ratio(row["text"].lower(), clip.text.lower()) > 85
+        assert len(row["layer_8"]) == pytest.approx(12.5 * row["duration"], abs=8)  # less the silence that is trimmed
+    [dropped] = pq.read_table(project.latest / "dropped.parquet").to_pylist()
+    assert (dropped["column"], float(dropped["value"]) < 3) == ("dnsmos", True)
+
+
 SAVE_SEEDED_MODELS = """
 import pathlib, sys
 from support.emotion2vec import save_emotion2vec
@@ -76,11 +107,11 @@ def test_codec_tokens_and_teacher_states_each_run_in_their_own_image(engine, pro
         shutil.copy(clip, project.clips)
     codec = {"kind": "codec_tokens", "model": "codec.nemo"}
     project.configure(features=[codec, {"kind": "teacher_states", "model": "teacher", "resampler": "torchaudio"}])
-    started = time.time()
-    assert run_dag(project, environment=SETTINGS)["computed"] == 6
+    with started_stages() as stages:
+        assert run_dag(project, environment=SETTINGS)["computed"] == 6
 
-    images = engine.stage_images(since=started)
-    assert sorted(images) == [IMAGE.format(family=family) for family in ("base", "base", "base", "funasr", "nemo")]
+    images = sorted(stage.image for stage in stages)
+    assert images == [IMAGE.format(family=family) for family in ("base", "base", "base", "funasr", "nemo")]
     rows = project.rows().values()
     assert len(rows) == 3
     assert all(abs(len(row["states"]) - 4 * len(row["nano_layer_4"])) <= 5 for row in rows)  # 50 Hz and 12.5 Hz

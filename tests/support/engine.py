@@ -1,13 +1,15 @@
 """A real Docker engine, and the project's images built on a base that needs no registry."""
 
+import json
 import os
 import shutil
 import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -70,11 +72,27 @@ class Engine:
             built = self.build(family).result()
             assert built.returncode == 0, built.stdout
 
-    def stage_images(self, since):
-        """The image of each stage that has started since then."""
-        period = [f"--since={since}", f"--until={time.time()}"]
-        starts = ["--filter=event=start", "--filter=label=prebake.stage"]
-        return docker("events", *period, *starts, "--format={{.Actor.Attributes.image}}").split()
+
+class StartedStage(NamedTuple):
+    task: str
+    image: str
+    network: str
+
+
+@contextmanager
+def started_stages():
+    """Yield a list that, after the block, has the stages whose containers started in it."""
+    command = ["docker", "events", f"--since={time.time()}", "--filter=event=start", "--filter=event=connect"]
+    with subprocess.Popen([*command, "--format={{json .Actor}}"], stdout=subprocess.PIPE) as watcher:
+        try:
+            yield (stages := [])
+        finally:
+            watcher.terminate()
+        events = [(actor["ID"], actor["Attributes"]) for actor in map(json.loads, watcher.stdout)]
+    networks = {about["container"]: about["name"] for _, about in events if "container" in about}
+    for container, about in events:
+        if "prebake.stage" in about:
+            stages.append(StartedStage(about["prebake.stage"], about["image"], networks[container]))
 
 
 def families_of(item):

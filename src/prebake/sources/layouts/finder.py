@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from prebake.errors import Reject
 from prebake.guesses import Guess, shown
@@ -183,8 +183,11 @@ class Finder:
         return name, Reject("missing_file", "the source has no such file, or has several that could be meant")
 
 
+_fold_folder = lru_cache(1024)(_fold)
+
+
 def _folder(path: str) -> str:
-    return _fold(path.rpartition("/")[0])
+    return _fold_folder(path.rpartition("/")[0])
 
 
 def _endings(path: str) -> Iterator[str]:

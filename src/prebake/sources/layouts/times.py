@@ -33,7 +33,7 @@ def apply_times(tables: list[tuple[TimeColumns, list[ListedRow]]], reading: Read
     }
     for columns, rows in tables:
         judge, timed = _Judge(columns, reading), _timed(columns, rows)
-        if columns.is_nemo:
+        if columns.is_nemo and len(timed) < len(rows):
             _start_twins_at_zero(columns, rows, timed)
         for row in rows if columns.is_nemo else timed:
             is_sure = row.name in parted or bool(reading.told.times)

@@ -10,7 +10,14 @@ from prebake.sources.columns import TEXT_NAMES, Columns, plain_name
 from prebake.sources.reading import Reading
 from prebake.sources.rows import Untyped, drained
 from prebake.sources.tables.decimals import settle_decimals
-from prebake.sources.tables.headerless import Naming, has_ljspeech_form, name_columns, rejoined, usual_names
+from prebake.sources.tables.headerless import (
+    Naming,
+    has_ljspeech_form,
+    may_precede_danda,
+    name_columns,
+    rejoined,
+    usual_names,
+)
 from prebake.sources.tables.limits import check_columns
 from prebake.sources.tables.quoting import Files, NumberedLine, split_lines
 
@@ -53,7 +60,9 @@ def read_delimited(text: str, where: str, files: Files, columns: Columns, readin
         cells = rejoined(cells, delimiter) if delimiter == "|" and not header and len(cells) > len(names) else cells
         extra, last = cells[len(names) :], len(names) - 1
         overflows = bool("".join(extra).strip())
-        is_cut = overflows or (extra and (ragged or (delimiter == "|" and cells[last].endswith(" ") and not padded)))
+        is_cut = overflows or (extra and ragged)
+        if extra and not overflows and delimiter == "|":
+            is_cut = may_precede_danda(cells[last]) and (ragged or (cells[last].endswith(" ") and not padded))
         if open_ended and is_cut and (naming.open_ended or files.names_file(cells[0])):
             cells = [*cells[:last], delimiter.join(cells[last:])]  # delimiters in a transcript that nobody quoted
         elif overflows:

@@ -14,8 +14,10 @@ from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.tables.time_columns import TimeColumns
 
 TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".text", ".transcript", ".caption")
-_CODE = re.compile(r"[A-Z]{2}|[a-z]{2}[-_][A-Z]{2}|[\d\s.,:+-]+|[!-~]*[\d_/\\][!-~]*(?<![.!?])")
-_PATH = re.compile(r".*[/\\].*\.\w{2,5}")
+_CODE = re.compile(r"(?!OK|NO|UP|ON|GO)[A-Z]{2}|[a-z]{2}[-_][A-Z]{2}|[\d\s.,:+-]+|[!-~]*[\d_/\\][!-~]*(?<![.!?])")
+_PATH = re.compile(r".*[/\\][^ /\\]*\.\w{2,5}")
+_TONES = re.compile(r"(?:[a-z]+[1-6] )+[a-z]+[1-6]")  # pinyin, which is the text only where nothing else is
+_INDIC_END = re.compile(r"[\u0900-\u0dff] *\Z")
 _NAME = re.compile(r"(?:[^\W\d_]+\.? ){0,2}[^\W\d_]+")
 _TIME, _TIMES = re.compile(r"\d[\d:.]*"), TimeColumns("start", "end", None, per_second=1)
 _WORD = re.compile(r"[^\W\d_]+")
@@ -50,7 +52,7 @@ def name_columns(head: list[list[str]], widths: set[int], delimiter: str, names_
         return Naming(names[:2], is_sure=least == max(map(len, joined)) == 2 or len(widths) > 1, open_ended=True)
     if names[2:3] == ["normalized_text"] and _is_ljspeech(head):
         return Naming(names, is_sure=True)
-    if delimiter == "|" and (joined != head or len(widths) > 1):  # some scripts end a sentence with what looks like one
+    if delimiter == "|" and (joined != head or len(widths) > 1):
         rest = [cell for cells in joined for cell in cells[least:] if cell.strip()]
         if not rest or _weight(rest) + any(cells[-1] == "" for cells in head) >= 2:
             return replace(_by_content(joined, names[:least], where), open_ended=True)
@@ -123,8 +125,10 @@ def _are_times(starts: Column, ends: Column) -> bool:
     return all(_TIMES.span({"start": start, "end": end}) for start, end in zip(starts, ends, strict=True))
 
 
-def _weight(cells: Column) -> int:
+def _weight(cells: Column) -> float:
     """2 for sentences or the files that hold them, 1 for words or names, and 0 for what is no text."""
+    if _most(cells, lambda cell: bool(_TONES.fullmatch(cell))):
+        return 0.5
     if names_transcripts(cells) or _most(cells, _is_a_sentence):
         return 2
     return int(sum(map(_is_a_code, cells)) < 0.9 * len(cells))
@@ -166,14 +170,21 @@ def rejoined(cells: list[str], delimiter: str) -> list[str]:
     """A delimiter with a space beside it is punctuation, in a line whose first has none."""
     if len(cells) < 3 or delimiter == "\t" or cells[0].endswith(" ") or cells[1].startswith(" "):
         return cells
+    dandas = 0 if cells[-1] else sum(" " in cell and may_precede_danda(cell) for cell in cells)
     groups = [[cell] for cell in cells[:2]]
     for before, cell in pairwise(cells[1:]):
         is_punctuation = cell.startswith(" ")
         if delimiter == "|":
             is_spaced = before.endswith(" ") or (is_punctuation and _is_a_sentence(before.strip()))
-            is_punctuation = is_spaced and not _is_a_code(cell.strip())
+            is_danda = may_precede_danda(before) and (is_spaced or (dandas > 1 and " " in before))
+            is_punctuation = (is_danda or (is_spaced and bool(cell))) and not _is_a_code(cell.strip())
         groups.append([*groups.pop(), cell] if is_punctuation else [cell])
     return list(map(delimiter.join, groups))
+
+
+def may_precede_danda(cell: str) -> bool:
+    """The full stop of India's scripts, which is often typed as a pipe."""
+    return bool(_INDIC_END.search(cell[-8:]))
 
 
 def _most(cells: Column, holds: Callable[[str], bool]) -> bool:

@@ -17,7 +17,8 @@ from prebake.sources.partitions import tabulate
 from prebake.sources.walk import state_of
 from prebake.store.formats import cut_by_size
 from prebake.store.keys import KEY_BYTES, repeats, short_keys
-from prebake.store.manifest import Manifest, Stored, columns_of
+from prebake.store.manifest import Manifest
+from prebake.store.partition_tables import Stored, columns_of
 from prebake.store.release import SourceRecord
 from prebake.store.workspace import Workspace
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from prebake.errors import TerminalError
 from prebake.sources.columns import plain_name
 from prebake.sources.partitions import SPELLED_TWICE, mixed_types
-from prebake.store.manifest import UNTYPED, Stored, carried_name, columns_of, schema_of, without_blanks
+from prebake.store.partition_tables import UNTYPED, Stored, carried_name, columns_of, schema_of, without_blanks
 
 # Only where the number gives the text back: `007` and `1e5` are names.
 _INTEGER = r"^(0|-?[1-9][0-9]{0,14})$"

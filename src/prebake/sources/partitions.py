@@ -13,7 +13,8 @@ from prebake.sources.base import Sample
 from prebake.sources.columns import plain_name
 from prebake.sources.rows import Untyped
 from prebake.store.digests import digest_of_values
-from prebake.store.manifest import METADATA, SAMPLES, UNTYPED
+from prebake.store.manifest import SAMPLES
+from prebake.store.partition_tables import METADATA, UNTYPED
 
 LEAST_SAMPLES = 8192  # most partitions have about twice that, and none over four times, unless one file has more spans
 SPELLED_TWICE = b"prebake.spelled_twice"  # in a partition's schema: the plain names that some row has in two spellings

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -11,11 +10,19 @@ from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from prebake.errors import TerminalError
 from prebake.store import atomic
-from prebake.store.formats import Document, open_table, unless_lost, write_table
+from prebake.store.formats import Document, write_table
+from prebake.store.partition_tables import (
+    METADATA,
+    UNTYPED,
+    Stored,
+    carried_name,
+    columns_of,
+    read_or_refuse,
+    samples_of,
+    without_blanks,
+)
 from prebake.store.release import SourceRecord
 
 LOCATION = pa.struct(
@@ -51,12 +58,6 @@ VALUE = "value:"  # and a column of `keep_if`: what was judged
 OWN_TEXT = "own_text"  # where `corrections` gave text: whether the source had some too
 
 EXCLUDED, NOTHING_CUT = "exclude", "cut"
-# A partition is stored as one table, with one of these before the name of each column of its metadata.
-METADATA = "metadata:"
-UNTYPED = "untyped:"  # text from a format with no types, which becomes what the manifest's schema says
-_BLANKS = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
-
-Stored = Path | pa.Table  # a partition
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Manifest:
     def samples(self) -> Iterator[pa.Table]:
         """Of each partition, without reading its metadata."""
         for group in self._groups:
-            yield _with_every_column(pa.concat_tables(map(_samples_of, group)))
+            yield _with_every_column(pa.concat_tables(map(samples_of, group)))
 
     @cached_property
     def _groups(self) -> list[Sequence[Stored]]:
@@ -127,7 +128,7 @@ class Manifest:
                 pieces[name].append((without_blanks(table[stored]) if is_number else table[stored]).cast(kind))
         columns = {name: pc.coalesce(*each) if each[1:] else each[0] for name, each in pieces.items()}
         metadata = conform(pa.table({"id": table["id"], **columns}), self.schema)
-        return Partition(_with_every_column(table.select(_own(table.schema))), metadata)
+        return Partition(_with_every_column(samples_of(table)), metadata)
 
     def whole(self) -> Partition:
         """For a manifest that is known to be small."""
@@ -174,53 +175,6 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
         for each in schema
     )
     return pa.table(list(columns), schema=schema)
-
-
-def carried_name(stored: str) -> str | None:
-    """Of a column of a stored partition, if it is metadata."""
-    return stored.partition(":")[2] if stored.startswith((METADATA, UNTYPED)) else None
-
-
-def without_blanks(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """With a null for each word that says a number is missing."""
-    return pc.if_else(pc.is_in(pc.ascii_lower(texts), pa.array(_BLANKS)), None, texts)
-
-
-def schema_of(part: Stored) -> pa.Schema:
-    if not isinstance(part, Path):
-        return part.schema
-    with _opened(part) as file:
-        return file.schema_arrow
-
-
-def columns_of(part: Stored, names: list[str] | None = None) -> pa.Table:
-    table = read_or_refuse(part, names) if isinstance(part, Path) else part.replace_schema_metadata(None)
-    return table if names is None else table.select(names)
-
-
-def read_or_refuse(path: Path, names: list[str] | None = None) -> pa.Table:
-    """One of a run's tables."""
-    with _opened(path) as file:
-        return file.read(names).replace_schema_metadata(None)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    with unless_lost(), open_table(path) as file:
-        yield file
-        return
-    raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.")
-
-
-def _samples_of(part: Stored) -> pa.Table:
-    if not isinstance(part, Path):
-        return columns_of(part, _own(part.schema))
-    with _opened(part) as file:
-        return file.read(_own(file.schema_arrow)).replace_schema_metadata(None)
-
-
-def _own(stored: pa.Schema) -> list[str]:
-    return [name for name in stored.names if carried_name(name) is None]
 
 
 def _with_every_column(samples: pa.Table) -> pa.Table:

@@ -12,7 +12,8 @@ import pyarrow as pa
 from prebake.errors import Reject, TerminalError
 from prebake.store.digests import Digest
 from prebake.store.formats import Document, Record
-from prebake.store.manifest import Manifest, Partition, read_or_refuse
+from prebake.store.manifest import Manifest, Partition
+from prebake.store.partition_tables import read_or_refuse
 from prebake.store.release import FeatureRecord, Part, Release, SourceRecord
 
 RESUMED_WITHIN_SECONDS = 7 * 86_400

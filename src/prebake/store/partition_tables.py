@@ -1,0 +1,66 @@
+"""A partition as it is stored: one table, with the samples' columns and then those of their metadata."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from prebake.errors import TerminalError
+from prebake.store.formats import open_table, unless_lost
+
+METADATA = "metadata:"  # before the name of a column of metadata
+UNTYPED = "untyped:"  # in its place: text from a format with no types, which becomes what the manifest's schema says
+_BLANKS = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
+
+Stored: TypeAlias = Path | pa.Table
+
+
+def carried_name(stored: str) -> str | None:
+    """Of a column of a stored partition, if it is metadata."""
+    return stored.partition(":")[2] if stored.startswith((METADATA, UNTYPED)) else None
+
+
+def without_blanks(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """With a null for each word that says a number is missing."""
+    return pc.if_else(pc.is_in(pc.ascii_lower(texts), pa.array(_BLANKS)), None, texts)
+
+
+def schema_of(part: Stored) -> pa.Schema:
+    if not isinstance(part, Path):
+        return part.schema
+    with _opened(part) as file:
+        return file.schema_arrow
+
+
+def columns_of(part: Stored, names: list[str] | None = None) -> pa.Table:
+    table = read_or_refuse(part, names) if isinstance(part, Path) else part.replace_schema_metadata(None)
+    return table if names is None else table.select(names)
+
+
+def read_or_refuse(path: Path, names: list[str] | None = None) -> pa.Table:
+    """One of a run's tables."""
+    with _opened(path) as file:
+        return file.read(names).replace_schema_metadata(None)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    with unless_lost(), open_table(path) as file:
+        yield file
+        return
+    raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.")
+
+
+def samples_of(part: Stored) -> pa.Table:
+    if not isinstance(part, Path):
+        return columns_of(part, _own(part.schema))
+    with _opened(part) as file:
+        return file.read(_own(file.schema_arrow)).replace_schema_metadata(None)
+
+
+def _own(stored: pa.Schema) -> list[str]:
+    return [name for name in stored.names if carried_name(name) is None]

@@ -92,7 +92,7 @@ def test_the_example_recipe_on_a_mixed_folder(project, mkv):
 
     project.configure(name="speech", features=[{"kind": "loudness"}], publish=[{"path": "speech"}])
     summary = project.run()
-    assert (summary["rows"], summary["rejected"], summary["skipped"]) == (1, 0, 3)
+    assert (summary["rows"], summary["rejected"], summary["skipped"]) == (1, 0, 5)
     assert read_rows(project.root / "speech" / "latest")["footage/d.wav"]["text"] == "words"
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import soundfile
 import soxr
 
-HERE = Path(__file__).parent
+DEMO = Path(__file__).parent / "demo"
 RATES = [16_000, 22_050, 44_100, 48_000, 8_000, 24_000]
 
-with (HERE / "metadata.csv").open(newline="") as table:
+with (DEMO / "metadata.csv").open(newline="") as table:
     for row, rate in zip(csv.DictReader(table), cycle(RATES)):
         spoken = subprocess.check_output(["espeak-ng", "--stdout", "-a", "80", "-v", row["voice"], row["text"]])
         samples, spoken_rate = soundfile.read(io.BytesIO(spoken))
-        soundfile.write(HERE / row["file_name"], soxr.resample(samples, spoken_rate, rate), rate)
+        soundfile.write(DEMO / row["file_name"], soxr.resample(samples, spoken_rate, rate), rate)

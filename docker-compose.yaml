@@ -67,7 +67,8 @@ services:
       <<: *environment
       STACK_ADMIN_PASSWORD: ${STACK_ADMIN_PASSWORD:?}
       STACK_SLOTS:
-      STACK_TASKS: &tasks 8  # twice what backfills may take
+      STACK_DEVICE:
+      STACK_TASKS: &tasks 9  # twice what backfills may take, and a shard that needs no GPU
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_healthy}
@@ -94,7 +95,7 @@ services:
     command: airflow triggerer --skip-serve-logs
     healthcheck: {<<: *health, test: python /opt/healthy.py triggerer}
 
-  # The two workers alone hold the Docker socket. This one runs all but the shards, and alone has the Hub token.
+  # The two workers alone hold the Docker socket. This one runs all that needs no GPU, and alone has the Hub token.
   worker:
     <<: *worker
     command: airflow celery worker --skip-serve-logs --queues default --celery-hostname worker@%h

@@ -23,6 +23,7 @@ services:
       PREBAKE_ALLOWED_ROOTS:
       PREBAKE_IMAGE:
       PREBAKE_DOCKER_NETWORK:
+      PREBAKE_TUNING:
       PREBAKE_GPUS: ${STACK_GPUS}
       _PREBAKE_STACK: ${COMPOSE_PROJECT_NAME}
     # `make up` adds the workspace and the folders that the recipes name, each where it is on the host.

@@ -15,6 +15,8 @@ RUN apt-get update \
 ENV PATH=/opt/venv/bin:$PATH VIRTUAL_ENV=/opt/venv UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1 \
     HOME=/tmp USER=prebake NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1 HF_HUB_DISABLE_TELEMETRY=1 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# The base says `all`. A device request, as by `docker run --gpus`, overrides this.
+ENV NVIDIA_VISIBLE_DEVICES=void
 ENTRYPOINT ["prebake"]
 
 FROM runtime AS wheel
@@ -43,8 +45,14 @@ COPY --from=wheel /dist /opt/dist
 RUN uv pip install --no-deps /opt/dist/*.whl
 USER prebake
 
+# On a GPU, torch sends some products to Triton, which compiles a launcher against Python's headers as it runs.
+FROM with-base AS with-compiler
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends gcc libc6-dev libpython3-dev \
+    && rm -rf /var/lib/apt/lists/*
+
 # torch's own CUDA libraries are not in the pin files, and come as its dependencies.
-FROM with-base AS with-torch
+FROM with-compiler AS with-torch
 COPY requirements/transformers.txt /opt/
 RUN uv pip install --constraints /opt/transformers.txt torch
 
@@ -62,7 +70,7 @@ RUN uv pip install --no-deps /opt/dist/*.whl
 USER prebake
 
 # The three families that need torchaudio share its 6 GB layer. With BYTECODE=0 they build sooner, and start later.
-FROM with-base AS with-torchaudio
+FROM with-compiler AS with-torchaudio
 ARG BYTECODE=1
 ENV UV_COMPILE_BYTECODE=$BYTECODE
 COPY requirements/torchaudio.txt /opt/

@@ -8,6 +8,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from prebake.console import count, duration
 from prebake.errors import TerminalError, TransientError
+from prebake.plan.devices import device_of
 from prebake.recipe import Recipe, load_recipe
 from prebake.stages.frozen import open_run
 from prebake.store.release import read_release
@@ -16,6 +17,7 @@ from prebake.store.workspace import Workspace, workspace_for
 from prebake_airflow import folders, settings
 from prebake_airflow.form import download_flags
 from prebake_airflow.links import HubLink, ReportLink
+from prebake_airflow.policy import cpu_shards_key
 from prebake_airflow.releases import announce
 from prebake_airflow.runners.job import Job
 from prebake_airflow.stage import StageOperator, failing_at_once
@@ -35,6 +37,14 @@ class PlanningOperator(RecipeOperator):
         later = [each for each in self.get_flat_relative_ids(upstream=False) if each.startswith(PLAN_PREFIX)]
         return len(run.plan.rounds) - 1 - len(later)
 
+    def hand_over(self, run: Run, recipe: Recipe, context: Context) -> list[int]:
+        """The result. The policy learns from an XCom which of these shards need no GPU."""
+        shards = run.shards_of(self.round_of(run))
+        if on_cpu := [index for index, shard in enumerate(shards) if _device(run, recipe, shard.feature) == "cpu"]:
+            for task_id in self.downstream_task_ids:
+                context["ti"].xcom_push(cpu_shards_key(task_id), on_cpu)
+        return [shard.number for shard in shards]
+
 
 class DownloadOperator(PlanningOperator):
     """The run's folder is the XCom `run`."""
@@ -43,7 +53,13 @@ class DownloadOperator(PlanningOperator):
         recipe_file = self.recipe_path(context)
         recipe, workspace = load_recipe(recipe_file), workspace_for(recipe_file)
         return Job(
-            ["download", str(recipe_file), f"--workspace={workspace}", *download_flags(context["params"])],
+            [
+                "download",
+                str(recipe_file),
+                f"--workspace={workspace}",
+                *download_flags(context["params"]),
+                *slots_flag(),
+            ],
             workspace,
             reads=[recipe_file, *folders.inputs(recipe)],
             writes=folders.destinations(recipe),
@@ -59,7 +75,7 @@ class DownloadOperator(PlanningOperator):
         steps = {shard.feature for shard in run.shards}.union(*(each.steps for each in recipe.rounds[1:]))
         for image in {_image(run, recipe, step) for step in steps}:
             self.runner(context).require_image(image)
-        return list(result["shards"]) if self.round_of(run) == 0 else []
+        return self.hand_over(run, recipe, context) if self.round_of(run) == 0 else []
 
     def _require_rounds(self, run: Run, task: Any) -> None:
         """A worker parses the recipe afresh, so its DAG may have tasks that the scheduler's has yet to gain."""
@@ -75,20 +91,20 @@ class DownloadOperator(PlanningOperator):
 class PlanRoundOperator(PlanningOperator):
     def execute(self, context: Context) -> Any:
         with failing_at_once():
-            run, _ = _planned_run(context)
+            run, recipe = _planned_run(context)
             if (number := self.round_of(run)) < 0:
                 raise AirflowSkipException(f"{run.name} has only {count(len(run.plan.rounds), 'round')}.")
             if number == 0:  # which download planned
-                return [shard.number for shard in run.shards_of(0)]
+                return self.hand_over(run, recipe, context)
         return super().execute(context)
 
     def job(self, context: Context) -> Job:
         run, recipe = _planned_run(context)
-        arguments = ["plan", str(run.folder), f"--round={self.round_of(run)}"]
+        arguments = ["plan", str(run.folder), f"--round={self.round_of(run)}", *slots_flag()]
         return Job(arguments, Workspace.of(run).root, reads=folders.sources(recipe))
 
     def finish(self, result: dict[str, Any], context: Context) -> list[int]:
-        return list(result["shards"])
+        return self.hand_over(*_planned_run(context), context)
 
 
 class PrecomputeOperator(RecipeOperator):
@@ -116,13 +132,13 @@ class PrecomputeOperator(RecipeOperator):
             raise TerminalError(
                 f"Download has planned {run.name} since, with no such shard. Clear download's tasks too."
             )
-        image = _image(run, recipe, run.shards[self.shard].feature)
+        step = run.shards[self.shard].feature
         return Job(
             ["precompute", str(run.folder), f"--shard={self.shard}"],
             Workspace.of(run).root,
             reads=[*folders.sources(recipe), *folders.models(recipe)],
-            image=image,
-            device=_device(image, recipe),
+            image=_image(run, recipe, step),
+            device=_device(run, recipe, step),
         )
 
 
@@ -145,6 +161,10 @@ class PublishOperator(RecipeOperator):
         return result
 
 
+def slots_flag() -> list[str]:
+    return [f"--slots={slots}"] if (slots := settings.slots()) > 1 else []
+
+
 def _planned_run(context: Context) -> tuple[Run, Recipe]:
     folder = context["ti"].xcom_pull("download", key="run")
     if not folder or not Path(folder).is_dir():
@@ -157,8 +177,5 @@ def _image(run: Run, recipe: Recipe, step: int) -> str:
     return recipe.steps[step].image or settings.image(run.plan.features[step].family)
 
 
-def _device(image: str, recipe: Recipe) -> str:
-    """Neither of these images has torch. A user's kind in the base image gets a GPU if the recipe insists."""
-    if image == settings.image("base"):
-        return "cpu" if recipe.device == "auto" else recipe.device
-    return "cpu" if image == settings.image("speech") else recipe.device
+def _device(run: Run, recipe: Recipe, step: int) -> str:
+    return device_of(recipe.steps[step], run.plan.features[step], recipe.device)

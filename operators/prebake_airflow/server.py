@@ -17,11 +17,11 @@ import typer
 
 from prebake.cli.reporting import reporting
 from prebake.errors import TerminalError, TransientError
+from prebake.stages.gpus import host_gpus
 from prebake.store import atomic
 from prebake.store.workspace import Workspace
 from prebake_airflow import home as airflow_home
 from prebake_airflow.backfill.answers import DATASETS_AT_ONCE
-from prebake_airflow.runners.gpus import host_gpus
 
 SERVICES = (["api-server"], ["dag-processor"], ["scheduler", "--skip-serve-logs"], ["triggerer", "--skip-serve-logs"])
 _CHECKOUT_DAGS, _WHEEL_DAGS = Path(__file__).parents[2] / "dags", Path(__file__).with_name("dags")
@@ -36,7 +36,7 @@ def serve(recipes: Path, workspace: Path, port: int) -> None:
         stack.enter_context(_alone(home, port))
         print(f"Starting Airflow for the recipes in {recipes}. Its logs are in {home}.")
         gpus = host_gpus() or []
-        _prepare(home, recipes, port, slots=len(gpus) or 1)
+        _prepare(home, recipes, port, len(gpus))
         password = _password(home / "simple_auth_manager_passwords.json.generated")
         services = {words[0]: stack.enter_context(_running(words, home)) for words in SERVICES}
         while not _answers(port):
@@ -50,10 +50,11 @@ def serve(recipes: Path, workspace: Path, port: int) -> None:
             _watch(services, home)
 
 
-def _prepare(home: Path, recipes: Path, port: int, slots: int) -> None:
+def _prepare(home: Path, recipes: Path, port: int, gpus: int) -> None:
+    slots = gpus or 1
     settings = {
         "CORE__DAGS_FOLDER": _WHEEL_DAGS if _WHEEL_DAGS.is_dir() else _CHECKOUT_DAGS,
-        "CORE__PARALLELISM": slots + DATASETS_AT_ONCE + 1,  # a backfill leaves one free
+        "CORE__PARALLELISM": slots + 1 + DATASETS_AT_ONCE + 1,  # both pools; and a backfill leaves one free
         "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
         "API__HOST": "127.0.0.1",
         "API__PORT": port,
@@ -63,6 +64,7 @@ def _prepare(home: Path, recipes: Path, port: int, slots: int) -> None:
         "PREBAKE_RECIPES": str(recipes),
         "PREBAKE_ALLOWED_ROOTS": os.environ.get("PREBAKE_ALLOWED_ROOTS", roots),
         "PREBAKE_GPU_POOL": "gpu",
+        "PREBAKE_CPU_POOL": "cpu",
     }
     airflow_home.configure(home, variables | {f"AIRFLOW__{key}": str(value) for key, value in settings.items()})
     with airflow_home.output_to(home / "setup.log"):
@@ -72,6 +74,8 @@ def _prepare(home: Path, recipes: Path, port: int, slots: int) -> None:
         write_default_airflow_configuration_if_needed()  # the keys that the services must share
         airflow_home.migrate(home)
         Pool.create_or_update_pool("gpu", slots, "One slot for each GPU of this machine.", include_deferred=False)
+        if gpus:
+            Pool.create_or_update_pool("cpu", 1, "For the shards that need no GPU.", include_deferred=False)
 
 
 def _password(file: Path) -> str:

@@ -6,8 +6,10 @@ from importlib.metadata import version
 from prebake.errors import TerminalError
 from prebake.options import suggest
 from prebake.plan.shards import MAX_SHARDS
+from prebake.stages.gpus import host_gpus
 
 RUNNERS = ("docker", "process")
+SLOTS_VARIABLE = "prebake_gpu_slots"  # an Airflow Variable, because a task cannot read its pool
 
 
 def runner() -> str:
@@ -30,8 +32,23 @@ def network() -> str | None:
 def parallel_shards() -> int:
     """Where there is a GPU pool, its slots are the limit."""
     text = os.environ.get("PREBAKE_PARALLEL_SHARDS") or str(MAX_SHARDS if os.environ.get("PREBAKE_GPU_POOL") else 1)
+    return _whole_number("$PREBAKE_PARALLEL_SHARDS", text)
+
+
+def slots() -> int:
+    """How many of a run's shards can hold a GPU at once. Only a running task can ask."""
+    from airflow.sdk import Variable
+
+    if (limit := parallel_shards()) == 1:
+        return 1
+    if text := Variable.get(SLOTS_VARIABLE, default=None):
+        return min(_whole_number(f"Airflow's Variable {SLOTS_VARIABLE}", str(text)), limit)
+    return limit if os.environ.get("PREBAKE_PARALLEL_SHARDS") else len(host_gpus() or []) or 1
+
+
+def _whole_number(name: str, text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
-        raise TerminalError(f"$PREBAKE_PARALLEL_SHARDS is {text!r}. Set it to a whole number, 1 or more.")
+        raise TerminalError(f"{name} is {text!r}. Set it to a whole number, 1 or more.")
     return int(text)
 
 
@@ -44,7 +61,16 @@ def gpu_pool() -> str:
     return os.environ.get("PREBAKE_GPU_POOL") or "default_pool"
 
 
+def cpu_pool() -> str:
+    """For the shards that need no GPU."""
+    return os.environ.get("PREBAKE_CPU_POOL") or "default_pool"
+
+
 def gpu_queue() -> str:
+    return os.environ.get("PREBAKE_GPU_QUEUE") or default_queue()
+
+
+def default_queue() -> str:
     from airflow.sdk.configuration import conf
 
-    return os.environ.get("PREBAKE_GPU_QUEUE") or str(conf.get("operators", "default_queue"))
+    return str(conf.get("operators", "default_queue"))

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from prebake.store.workspace import Workspace
-from support.airflow import run_dag, run_each, shard_names, task_states
+from support.airflow import query, run_dag, run_each, shard_names, task_states
 from support.project import Project, read_rows, write_clip
 from support.sources import audio
 
@@ -78,6 +78,37 @@ def test_a_failed_shard_stops_the_run_and_a_recipe_may_lose_rounds_but_not_gain_
     assert f"{gained.recipe} now has 3 rounds" in log
 
 
+POOLED = """
+from pathlib import Path
+from airflow.models.pool import Pool
+from airflow.models.variable import Variable
+from prebake.recipe import load_recipe
+from prebake_airflow.dag import build_dag
+
+if __name__ == "<run_path>":
+    Variable.set("prebake_gpu_slots", "3")
+    for name in ("gpu", "cpu"):
+        Pool.create_or_update_pool(name, 1, "", include_deferred=False)
+file = Path(__file__).parents[3] / "recipe.yaml"
+dags = [build_dag(file, load_recipe(file), retries=0)]
+"""
+
+
+def test_every_round_is_planned_for_the_slots_and_only_its_gpu_shards_take_one(project, monkeypatch):
+    for name, value in {"GPU_POOL": "gpu", "GPU_QUEUE": "gpus", "CPU_POOL": "cpu"}.items():
+        monkeypatch.setenv(f"PREBAKE_{name}", value)
+    features = [{"kind": "loudness"}, {"kind": "dear", "prefix": "dear_", "image": "mine"}]
+    add_recordings(project.configure(cut={"kind": "windows", "seconds": 0.1}, features=features), 2)
+    home = Workspace.open(project.workspace).root / "airflow"
+    [states], _ = run_each(home, POOLED, [("prebake_test", {})])
+    assert set(states.values()) == {ONCE}
+    assert query(home, "SELECT task_id, pool, queue FROM task_instance WHERE map_index >= 0 ORDER BY 1, map_index") == [
+        ("cut", "cpu", "default"),
+        ("precompute", "cpu", "default"),
+        *[("precompute", "gpu", "gpus")] * 3,
+    ]
+
+
 WORKER = """
 from pathlib import Path
 from prebake_airflow.backfill.worker import build_worker_dag
@@ -138,7 +169,11 @@ def test_download_reads_the_tables_and_wants_the_images_of_later_rounds(project,
     [
         ({"kind": "speech"}, "cuda", ("speech", "cpu")),
         ({"kind": "windows"}, "auto", ("base", "cpu")),
-        ({"kind": "windows", "image": "mine"}, "auto", ("mine", "auto")),
+        ({"kind": "windows", "image": "mine"}, "auto", ("mine", "cpu")),
+        ({"kind": "windows"}, "cuda", ("base", "cpu")),
+        ({"kind": "bursts"}, "auto", ("base", "cpu")),
+        ({"kind": "bursts"}, "cuda", ("base", "cuda")),
+        ({"kind": "bursts", "image": "mine"}, "auto", ("mine", "auto")),
     ],
 )
 def test_a_cutter_runs_in_its_own_image_and_takes_no_gpu_that_it_cannot_use(project, operators, cut, device, expected):

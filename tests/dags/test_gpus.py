@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import docker as docker_api
 import pytest
 
-from prebake_airflow.runners import container, gpus
+from prebake.stages import gpus
+from prebake_airflow.runners import container
+from prebake_airflow.runners.job import Job
 from support.engine import IMAGE, docker
 from support.project import wait_for
 
@@ -49,6 +51,13 @@ def test_a_third_process_waits_for_one_of_two_gpus(monkeypatch, caplog):
             wait_for(lambda: "Waiting for a GPU" in caplog.text or waiting.done())
             assert not waiting.done()
         assert [first, second, waiting.result()] == [offered[0], offered[1], offered[1]]
+
+
+def test_a_container_sees_the_gpu_that_it_holds_and_no_other(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREBAKE_TUNING", "off")
+    without, holding = (container.environment(Job(["precompute"], tmp_path), gpu) for gpu in (None, "1"))
+    assert (without["NVIDIA_VISIBLE_DEVICES"], without[gpus.HELD_GPU]) == ("void", "")
+    assert (holding["NVIDIA_VISIBLE_DEVICES"], holding[gpus.HELD_GPU], holding["PREBAKE_TUNING"]) == ("1", "1", "off")
 
 
 @pytest.mark.docker

@@ -8,12 +8,25 @@ from prebake.errors import TerminalError
 from prebake.recipe import load_recipe
 from prebake_airflow.stack import compose, host, state
 
+NO_TOOLKIT = 'could not select device driver "" with capabilities: [[gpu]]'
+OLD_DRIVER = "nvidia-container-cli: requirement error: unsatisfied condition: cuda>=13.0, please update your driver"
+
 
 @pytest.mark.parametrize(
     ("programs", "gpus", "words"),
     [
         ({}, [], "CPU: it has no NVIDIA GPU"),
-        ({"nvidia-smi": "echo 0; echo 1", "docker": "exit 125"}, [], "CPU: Docker cannot give a container GPU 0"),
+        (
+            {"nvidia-smi": "echo 0; echo 1", "docker": f"echo '{NO_TOOLKIT}' >&2; exit 125"},
+            [],
+            f"{NO_TOOLKIT}\nInstall NVIDIA's container toolkit",
+        ),
+        (
+            {"nvidia-smi": "echo 0", "docker": f"echo '{OLD_DRIVER}' >&2; exit 125"},
+            [],
+            f"{OLD_DRIVER}\nNVIDIA's driver is too old",
+        ),
+        ({"nvidia-smi": "echo 0", "docker": "echo no space >&2; exit 125"}, [], "GPU 0. It says:\nno space\nMend that"),
         ({"nvidia-smi": "echo 0; echo 1", "docker": "exit 0"}, ["0", "1"], "GPUs, one on each: 0, 1"),
     ],
 )

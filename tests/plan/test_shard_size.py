@@ -3,6 +3,8 @@
 import pyarrow as pa
 import pytest
 
+from prebake.features.latents import Latents
+from prebake.plan.shard_size import shards_worth
 from prebake.plan.shards import MAX_SHARDS, distinct, plan_shards
 from prebake.recipe import load_recipe
 from prebake.sources.location import Location
@@ -10,6 +12,7 @@ from prebake.stages.download import download
 from prebake.store.digests import digest_of
 from prebake.store.manifest import LOCATION
 from prebake.store.run import RunOptions, ShardResult, ShardTiming
+from prebake.store.workspace import Workspace
 
 
 def start(project, **options):
@@ -30,13 +33,13 @@ def work_of(contents, paths, seconds=1.0):
     return pa.table({"id": paths, "digest": digests, "seconds": [seconds] * len(paths), "location": places})
 
 
-def planned(project, hours, clips=2000, **options):
+def planned(project, hours, clips=2000, on_gpu=(0, 1, 2), **options):
     """The seconds of media in each shard."""
     run, names = start(project), list(map(str, range(clips)))
     work = work_of(names, names, hours * 3600 / clips)
     features = zip(load_recipe(project.recipe).features, run.plan.features, strict=True)
     steps = [(step, feature, each.record.fingerprint) for step, (feature, each) in enumerate(features)]
-    shards = plan_shards(run, steps, {step: [work] for step, *_ in steps}, RunOptions(**options))
+    shards = plan_shards(run, steps, {step: [work] for step, *_ in steps}, RunOptions(**options), on_gpu=on_gpu)
     return [shard.seconds for shard in shards]
 
 
@@ -54,6 +57,28 @@ def test_start_up_is_under_a_twentieth_of_each_shard_and_no_gpu_is_left_without_
 
 def test_a_first_run_assumes_a_fast_gpu(project):
     assert [len(planned(project, hours)) for hours in (0.1, 100, 1000, 100_000)] == [1, 1, 5, 500]
+
+
+@pytest.mark.parametrize(
+    ("hours", "slots", "shards"),
+    [(4, 8, 1), (10, 8, 2), (40, 8, 8), (399, 8, 8), (399, 64, 64), (3000, 8, 8), (3500, 8, 16), (1e6, 7, 1022)],
+)
+def test_work_that_is_worth_a_few_start_ups_fills_every_slot_in_whole_waves(project, hours, slots, shards):
+    seconds = planned(project, hours, clips=slots * 2 * 146, slots=slots)
+    assert len(seconds) == shards
+    assert max(seconds) / min(seconds) < 1.05
+
+
+def test_each_feature_of_a_round_is_whole_waves_and_one_that_needs_no_gpu_is_not_spread(project):
+    project.configure(features=[{"kind": "loudness", "prefix": f"f{gain}_", "gain": gain} for gain in (1, 2, 3)])
+    assert [round(each / 3600) for each in planned(project, 396, slots=4, on_gpu=(0, 2))] == [99] * 4 + [396] + [99] * 4
+
+
+@pytest.mark.parametrize(("clips", "shards"), [(16, 2), (100, 8), (8600, 24)])
+def test_video_is_assumed_to_take_a_vae_s_time(project, clips, shards):
+    latents = Latents(kind="latents", max_frames=81)
+    cost = clips * latents.estimate(5).cost
+    assert shards_worth(cost, Workspace.open(project.workspace), latents, "untimed", slots=8, most=1024) == shards
 
 
 def test_a_small_night_is_one_shard_however_slow_the_model(project):

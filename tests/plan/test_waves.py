@@ -90,7 +90,7 @@ def test_dropped_media_comes_back_when_it_is_needed(hub, project, budget, peaks)
     assert len(copies(project)) == 3
 
 
-@pytest.mark.parametrize("step", ["precompute_in_worker", "drop_wave"])
+@pytest.mark.parametrize("step", ["precompute_on_host", "drop_wave"])
 def test_a_killed_backfill_goes_on_where_it_was(hub, project, budget, peaks, monkeypatch, step):
     def killed(*_):
         raise SystemExit(137)

@@ -27,6 +27,24 @@ class Loudness(Feature):
         return LoudnessEncoder(self)
 
 
+class Dear(Loudness):
+    """Planned as if each clip were ten hours long. It tells which GPUs its process could see."""
+
+    columns = [Column("gpus", pa.string(), "$CUDA_VISIBLE_DEVICES")]
+
+    needs_torch: bool = False
+
+    def describe(self, model):
+        return Spec(self.columns, settings={}, needs=("torch",) * self.needs_torch)
+
+    def estimate(self, seconds):
+        return super().estimate(36_000)
+
+    def load(self, model, device):
+        encoder = LoudnessEncoder(self)
+        return lambda clips: [{"gpus": os.environ.get("CUDA_VISIBLE_DEVICES", "all")} for _ in encoder.encode(clips)]
+
+
 class LoudnessEncoder(Encoder):
     def __init__(self, options):
         self.options, self.batches = options, 0

@@ -1,6 +1,5 @@
 """Time spans of long files, from NeMo manifests."""
 
-import os
 import tarfile
 from collections import Counter
 
@@ -63,7 +62,7 @@ def test_each_file_is_hashed_and_decoded_once_for_all_its_spans(project, monkeyp
     monkeypatch.setattr(cursor, "SHORT_BYTES", 0)
     monkeypatch.setattr(cursor, "HELD_VALUES", 0)
     monkeypatch.setattr(opening, "BLOCK_VALUES", 1000)
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)  # with nothing held, only one thread keeps the order
+    monkeypatch.setattr("prebake.stages.batches.MOST_DECODERS", 1)  # with nothing held, only one thread keeps the order
     project.configure(previews=False)  # they read a few again
     assert manifest(project, *rows, files=files, format="MP3").run()["rows"] == 20
     assert Counter(calls) == {"digest_of" if most_held else "digest_of_stream": 5, "_blocks_of": 5}

@@ -7,25 +7,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pyarrow.parquet as pq
 import pytest
 
 from prebake.sources.payload_reader import PayloadReader
 from prebake_stand_in import Loudness
 from support.faults import segments, undisturbed_rows
-from support.project import invoke, wait_for
+from support.project import invoke, is_alive, wait_for
 
 
 def committed(project):
     return sum(pq.read_metadata(path).num_rows for path in segments(project))
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_after_kill_9_in_mid_shard_the_retry_computes_only_the_rest(project):

@@ -1,5 +1,6 @@
 """Where a shard's time goes, and what a run does not pay for."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -44,6 +45,14 @@ def test_each_shard_tells_the_model_s_time_from_the_rest(project):
         assert (timing.device, timing.media, timing.padding) == ("cpu", pytest.approx(shard.seconds), 0)
         assert 0 < timing.waiting <= timing.encoding - 0.02 * shard.samples
         assert (timing.start_up > 0) == (shard.number == 0)
+
+
+def test_a_shard_that_does_all_its_work_ahead_has_no_model_that_waits(project):
+    project.configure(cut={"kind": "windows"}).add_clips(2)
+    result = invoke("precompute", project.stage("download", project.recipe)["run"])
+    assert "windows, shard 0: done" in result.stderr
+    assert "waited" not in result.stderr
+    assert [shard["device_wait"] for shard in json.loads(result.stdout)["timing"]] == [0]
 
 
 def test_a_gpu_works_on_while_its_results_are_stored():

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import soundfile
 import typer.testing
@@ -51,6 +52,13 @@ def wait_for(condition, seconds=120, every=0.1):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(every)
     return result
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def free_port():

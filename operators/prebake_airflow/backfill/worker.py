@@ -14,7 +14,7 @@ from prebake_airflow.backfill.answers import DATASETS_AT_ONCE, budget_of
 from prebake_airflow.backfill.datasets import Dataset, Template
 from prebake_airflow.backfill.form import wave_form
 from prebake_airflow.dag import RETRIES, add_stages
-from prebake_airflow.operators import PLAN_PREFIX, DownloadOperator
+from prebake_airflow.operators import PLAN_PREFIX, DownloadOperator, slots_flag
 from prebake_airflow.runners.job import Job
 
 WORKER_ID = "prebake-backfill-worker"  # a recipe's DAG starts with `prebake_`
@@ -63,7 +63,7 @@ class WaveDownloadOperator(DownloadOperator):
         self.recipe_file = str(template.recipe_file(dataset))
         no_flags: Context = {**context, "params": {}}  # a run's conf can add any key to its params
         arguments = ["download", self.recipe_file, f"--workspace={template.workspace}", f"--disk-budget={budget}"]
-        return replace(super().job(no_flags), arguments=arguments, workspace=template.workspace)
+        return replace(super().job(no_flags), arguments=[*arguments, *slots_flag()], workspace=template.workspace)
 
 
 def _end_wave(ti: Any) -> bool:

@@ -10,9 +10,10 @@ from docker.errors import APIError
 from docker.types import DeviceRequest, Mount
 
 from prebake.errors import TerminalError
+from prebake.features.tuning import TUNING
+from prebake.stages.gpus import HELD_GPU, lease_name
 from prebake.store import atomic
 from prebake_airflow import folders
-from prebake_airflow.runners.gpus import lease_name
 from prebake_airflow.runners.job import Job
 
 ABANDONED_SECONDS = 30.0
@@ -34,7 +35,7 @@ def mounts(job: Job) -> list[Mount]:
     return [Mount(str(path), str(path.resolve()), "bind", read_only=flag) for path, flag in read_only.items()]
 
 
-def environment(job: Job) -> dict[str, str]:
+def environment(job: Job, gpu: str | None) -> dict[str, str]:
     """Kept out of Airflow's database and logs, because it holds the token."""
     inherited = {name: os.environ[name] for name in (*_NETWORK_VARIABLES, *_PROXY_VARIABLES) if name in os.environ}
     online = {
@@ -42,7 +43,10 @@ def environment(job: Job) -> dict[str, str]:
         "HF_HOME": "/tmp/huggingface",
         "HF_HUB_CACHE": str(job.workspace / "downloads"),  # where a download outlives its container
     }
-    return (online | inherited if job.online else {}) | job.hub_access
+    # CUDA's images say `all`, which an engine whose default runtime is NVIDIA's obeys with no device request.
+    devices = {"NVIDIA_VISIBLE_DEVICES": gpu or "void", HELD_GPU: gpu or ""}
+    tuning = {TUNING: os.environ[TUNING]} if TUNING in os.environ else {}
+    return (online | inherited if job.online else {}) | devices | tuning | job.hub_access
 
 
 def calling_user() -> str:
@@ -53,7 +57,7 @@ def device_request(gpu: str) -> DeviceRequest:
     return DeviceRequest(device_ids=[gpu], capabilities=[["gpu"]])
 
 
-def means_no_gpu(error: APIError) -> bool:
+def means_no_gpu(error: APIError | str) -> bool:
     """The engine has no GPU driver at all. A driver that fails is another matter, and is retried."""
     return any(text in str(error) for text in ("could not select device driver", "failed to discover GPU vendor"))
 

@@ -12,9 +12,10 @@ from airflow.sdk import Context
 from docker.errors import APIError, NotFound
 
 from prebake.errors import TerminalError
+from prebake.stages import gpus
 from prebake.store.digests import digest_of_values
 from prebake_airflow import settings
-from prebake_airflow.runners import container, gpus
+from prebake_airflow.runners import container
 from prebake_airflow.runners.job import Exit, Job, Runner
 
 TASK_LABEL = "prebake.task"
@@ -31,7 +32,7 @@ class DockerRunner(Runner):
         if removed := self._remove_containers():
             log.warning("Removed %d container(s) that an earlier attempt left", removed)
         if job.device != "cpu":
-            if ended := self._attempt_on_gpu():
+            if ended := self._attempt_on_gpu(job):
                 return ended
             if job.device == "cuda":
                 raise TerminalError(
@@ -39,7 +40,7 @@ class DockerRunner(Runner):
                     "Install NVIDIA's container toolkit on a host that has one, or set `device: auto`."
                 )
             log.info("This Docker engine offers no GPU, so the shard runs on the CPU")
-        return self._attempt(gpu=None)
+        return self._attempt(job, gpu=None)
 
     def stop(self) -> None:
         if started := self._operator.container:
@@ -66,9 +67,8 @@ class DockerRunner(Runner):
         # A corpus may be readable by a group alone, and DockerOperator has no argument for groups.
         operator.cli.create_host_config = partial(operator.cli.create_host_config, group_add=os.getgroups())
         operator.network_mode = settings.network() if job.online else "none"
-        operator._private_environment = container.environment(job)
 
-    def _attempt_on_gpu(self) -> Exit | None:
+    def _attempt_on_gpu(self, job: Job) -> Exit | None:
         offered, log = gpus.host_gpus(), self._operator.log
         if offered == []:
             return None
@@ -77,7 +77,7 @@ class DockerRunner(Runner):
         for gpu in filter(leases.is_free, gpus.in_turn(offered or ["0"], log)):
             log.info("Taking GPU %s", gpu)
             try:
-                return self._attempt(gpu)
+                return self._attempt(job, gpu)
             except APIError as error:
                 if container.means_no_gpu(error):
                     break
@@ -85,7 +85,8 @@ class DockerRunner(Runner):
                     raise
         return None
 
-    def _attempt(self, gpu: str | None) -> Exit:
+    def _attempt(self, job: Job, gpu: str | None) -> Exit:
+        self._operator._private_environment = container.environment(job, gpu)
         self._operator.container_name = gpus.lease_name(gpu) if gpu else None
         self._operator.device_requests = [container.device_request(gpu)] if gpu else None
         try:

@@ -5,8 +5,8 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
+from prebake.stages import gpus
 from prebake.stages.worker import child_environment
-from prebake_airflow.runners import gpus
 from prebake_airflow.runners.job import TOKEN_VARIABLES, Exit, Job, Runner
 
 
@@ -53,8 +53,4 @@ def _environment(gpu: str | None) -> dict[str, str]:
         for name, value in child_environment().items()
         if not name.startswith(("AIRFLOW", "_AIRFLOW")) and name not in TOKEN_VARIABLES
     }
-    if gpu is not None:
-        if "CUDA_VISIBLE_DEVICES" not in inherited:
-            inherited.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # as nvidia-smi counts
-        inherited["CUDA_VISIBLE_DEVICES"] = gpu
-    return inherited
+    return inherited if gpu is None else gpus.confined_to(gpu, inherited)

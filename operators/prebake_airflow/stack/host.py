@@ -9,9 +9,10 @@ from pathlib import Path
 
 from prebake.errors import TerminalError
 from prebake.recipe import Recipe
+from prebake.stages.gpus import host_gpus
 from prebake.store import atomic
 from prebake_airflow import folders, settings
-from prebake_airflow.runners.gpus import host_gpus
+from prebake_airflow.runners.container import means_no_gpu
 
 
 def compose_program() -> list[str]:
@@ -37,12 +38,21 @@ def usable_gpus() -> tuple[list[str], str]:
         return [], f"Shards run on this machine's CPU: {cause}."
     for gpu in gpus:
         trial = ["docker", "run", "--rm", "--network=none", f"--gpus=device={gpu}", "--entrypoint=true"]
-        if _output(*trial, settings.image("base")) is None:
+        tried = subprocess.run([*trial, settings.image("base")], capture_output=True, text=True, errors="replace")
+        if tried.returncode:
             return [], (
-                f"Shards run on this machine's CPU: Docker cannot give a container GPU {gpu}. "
-                "Install NVIDIA's container toolkit, then run this command again."
+                f"Shards run on this machine's CPU: Docker cannot give a container GPU {gpu}. It says:\n"
+                f"{tried.stderr.strip()}\n{_remedy(tried.stderr)}, then run this command again."
             )
     return gpus, f"Shards run on this machine's GPUs, one on each: {', '.join(gpus)}."
+
+
+def _remedy(complaint: str) -> str:
+    if means_no_gpu(complaint):
+        return "Install NVIDIA's container toolkit"
+    if "unsatisfied condition: cuda" in complaint:  # the toolkit holds the driver to the image's NVIDIA_REQUIRE_CUDA
+        return "NVIDIA's driver is too old for the images, whose CUDA 13 needs 580 or later. Upgrade the driver"
+    return "Mend that"
 
 
 def worker_folders(recipes: Iterable[Recipe], writable: Iterable[Path], readable: Iterable[Path]) -> dict[Path, bool]:

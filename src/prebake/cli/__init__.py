@@ -8,6 +8,7 @@ import typer
 
 from prebake.cli import preflight, reading, reports, stages, ui, upkeep, verify
 from prebake.console import show_messages
+from prebake.cores import hold_libraries_to_quota
 from prebake.stages.pipeline import run_recipe
 from prebake.stages.worker import exit_with_parent
 from prebake.store.pandas_import import put_off_pandas
@@ -36,5 +37,6 @@ def main() -> None:
     # Unwind on SIGTERM, so that a stopped stage commits what it has and never exits 0.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     exit_with_parent()
+    hold_libraries_to_quota()
     put_off_pandas()
     app(prog_name="prebake")

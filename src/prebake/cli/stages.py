@@ -31,6 +31,7 @@ def _size(text: str) -> int:
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The run that download printed.")]
 Shards = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cut each feature's work into N shards.")]
+Slots = Annotated[int | None, typer.Option(min=1, metavar="N", help="Plan for N GPUs that compute at once.")]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Preview N samples, and publish nothing.")]
 AllowShrink = Annotated[bool, typer.Option("--allow-shrink", help="Publish even if more than max_shrink is lost.")]
 RetryRejects = Annotated[bool, typer.Option("--retry-rejects", help="Try remembered rejects again.")]
@@ -86,9 +87,11 @@ def download(
     update_models: UpdateModels = False,
     no_publish: NoPublish = False,
     disk_budget: DiskBudget = None,
+    slots: Slots = None,
 ) -> None:
     """Start a run: pin the models, list the samples, and plan shards for what the cache lacks."""
     options = RunOptions(
+        slots=slots,
         shards=shards,
         limit=limit,
         allow_shrink=allow_shrink,
@@ -107,10 +110,11 @@ def download(
 def plan(
     run: RunFolder,
     number: Annotated[int | None, typer.Option("--round", metavar="N", help="This round, counted from 0.")] = None,
+    slots: Slots = None,
 ) -> None:
     """Plan a run's next round, once the shards before it have finished."""
     with reporting(as_json=True):
-        planned, number = plan_stage(run, number)
+        planned, number = plan_stage(run, number, slots)
         numbers = [shard.number for shard in planned.shards_of(number)]
     is_last = number == len(planned.plan.rounds) - 1
     print(json.dumps({"run": str(planned.folder), "round": number, "shards": numbers, "last": is_last}))

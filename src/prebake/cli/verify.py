@@ -9,7 +9,7 @@ import typer
 from prebake.cli.arguments import WorkspaceFolder
 from prebake.cli.reporting import reporting
 from prebake.errors import EXIT_TRANSIENT, TerminalError
-from prebake.stages.worker import WORKER_PYTHON, child_environment, worker_python
+from prebake.stages.worker import worker_environment, worker_python
 from prebake.store.workspace import workspace_for
 from prebake.verify.verdict import Sampling
 from prebake.verify.verdict import verify as verify_release
@@ -56,5 +56,5 @@ def _verify_in(python: str, folder: Path, sampling: Sampling) -> int:
     flags += [f"--samples={sampling.size}", f"--seed={sampling.seed}"]
     flags += ["--round-trip", f"--whisper={sampling.whisper}"] if sampling.whisper else []
     command = [python, "-P", "-m", "prebake", "verify", *flags, "--", str(folder)]
-    status = subprocess.run(command, env=child_environment() | {WORKER_PYTHON: ""}).returncode
+    status = subprocess.run(command, env=worker_environment()).returncode
     return status if status >= 0 else EXIT_TRANSIENT

@@ -1,17 +1,18 @@
 """A sample's measured length, for `keep_if: {duration: ...}` where the source states none. A header may be wrong."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from prebake.features.base import Column, Estimate
+from prebake.features.ahead import AllAhead
+from prebake.features.base import Column, Encoder, Estimate
 from prebake.features.cutter import STREAMING_BYTES
 from prebake.features.feature import SECONDS_PER_SAMPLE, Feature
 from prebake.features.inputs import FromMedia
 from prebake.media.kinds import Medium
 from prebake.media.payload import Payload, Seconds
-from prebake.store.cache import Row
 
 DURATION = "duration"
 COST_OF_A_SECOND = 0.02  # it is only decoded
@@ -31,8 +32,8 @@ def duration_of(media: Medium) -> Feature:
         def make_decoder(self) -> Callable[[Payload], Any]:
             return lambda payload: _Length(media.exact_seconds(payload))
 
-        def compute(self, clip: _Length, /) -> Row:
-            return {DURATION: clip.seconds}
+        def load(self, model: Path | None, device: str) -> Encoder[Any]:
+            return AllAhead(lambda length: {DURATION: length.seconds})
 
         def estimate(self, seconds: Seconds) -> Estimate:
             return Estimate(seconds * COST_OF_A_SECOND + SECONDS_PER_SAMPLE, STREAMING_BYTES // 64)

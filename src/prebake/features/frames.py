@@ -1,16 +1,14 @@
 """`frames`: an image's or a video's frames at a training size, as lossless images."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import field_validator
 
+from prebake.features.ahead import AllAhead
 from prebake.features.base import Column, Encoder, Spec
 from prebake.features.framed import FACT_COLUMNS, ClipDecoder, VisualFeature
 from prebake.media.clip import FramedClip
-from prebake.media.payload import Seconds
 from prebake.media.png import encode_png
 from prebake.store.cache import Row
 from prebake.store.media_columns import IMAGES, images_cell
@@ -28,25 +26,8 @@ class Frames(VisualFeature):
         return Spec(self.columns, self.settings)
 
     def load(self, model: Path | None, device: str) -> Encoder[Any]:
-        return _FrameEncoder(ClipDecoder(self.framing, encode_png, self.decode_seconds))
+        return AllAhead(_row, ClipDecoder(self.framing, encode_png, self.decode_seconds))
 
 
-@dataclass(frozen=True)
-class _Finished:
-    row: Row
-    seconds: Seconds
-
-
-class _FrameEncoder(Encoder[_Finished]):
-    """There is no model, so all the work is done ahead."""
-
-    device, batch_seconds = "cpu", 0.0
-
-    def __init__(self, decode: ClipDecoder) -> None:
-        self.decode = decode
-
-    def prepare(self, clip: FramedClip) -> _Finished:
-        return _Finished({"frames": images_cell(clip.frames), **clip.facts._asdict()}, clip.seconds)
-
-    def encode(self, batch: Sequence[_Finished]) -> list[Row]:
-        return [each.row for each in batch]
+def _row(clip: FramedClip) -> Row:
+    return {"frames": images_cell(clip.frames), **clip.facts._asdict()}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from prebake.cores import usable_cores
 from prebake.features.base import Column, Encoder, Spec
 from prebake.features.feature import Feature
 from prebake.features.inputs import FromAudio
@@ -69,6 +70,4 @@ class _Scorer(Encoder[_Measured]):
 def _cores() -> int:
     """As many as torch would take for the other kinds."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    if asked.isdecimal():
-        return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(asked) if asked.isdecimal() else usable_cores()

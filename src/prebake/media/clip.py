@@ -1,12 +1,12 @@
 """An image or a video to the frames that a recipe asks for: chosen, resized and padded."""
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import BinaryIO, NamedTuple
 
+from prebake.cores import usable_cores
 from prebake.errors import Reject
 from prebake.media.image import MAX_IMAGE_BYTES, decode_image, is_hdr_image, is_image
 from prebake.media.padding import padded_indices
@@ -17,7 +17,7 @@ from prebake.media.sizes import SIZES, Size, bucket_size, max_side_size, nearest
 from prebake.media.video import Selection, Video, read_video
 
 MAX_CLIP_BYTES = 1 << 30  # as 8-bit RGB; a Parquet page holds under 2 GB
-THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(usable_cores(), 8)
 
 Pack = Callable[[Pixels], bytes]
 

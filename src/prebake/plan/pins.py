@@ -49,7 +49,7 @@ def pin_feature(feature: Feature, workspace: Workspace, pins: dict[str, str]) ->
         roles=_roles(feature, spec),
         bounds={feature.prefix + column.name: column.bounds for column in spec.columns if column.bounds},
     )
-    return PlannedFeature(record=record, model=model, family=spec.family)
+    return PlannedFeature(record=record, model=model, family=spec.family, needs_torch="torch" in spec.needs)
 
 
 def _roles(feature: Feature, spec: Spec) -> dict[str, str] | None:

@@ -1,4 +1,4 @@
-"""How many shards some work is worth: as many as leave the model's start-up a small share of each."""
+"""How many shards some work is worth: one for each slot, or as many waves as leave start-up a small share of each."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from prebake.errors import TerminalError
 from prebake.features import Feature
+from prebake.features.inputs import FromMedia
 from prebake.store.digests import Digest
 from prebake.store.run import Run, ShardResult, ShardTiming
 from prebake.store.workspace import Workspace
 
 START_UP_SHARE = 0.04  # to stay under 5%, though shards are not quite equal
+LEAST_START_UPS = 0.5  # of work, for which a slot is taken that would otherwise stand idle
 TASK_SECONDS = 5  # for the scheduler, the container and Python, which no shard can time
 LEAST_COST = 600  # of a shard, however slow the model
 ENOUGH_SECONDS = 20  # a shorter spell of encoding is mostly warm-up
@@ -25,14 +27,27 @@ class Pace(NamedTuple):
 
 # Until a fingerprint has been timed, that of a fast GPU: too many shards would waste one, and too few waste nothing.
 ASSUMED = Pace(start_up=25, speed=1000)
+ASSUMED_FOR_PICTURES = Pace(start_up=25, speed=70)  # a VAE: 81 frames at 480p in 2.5 s
 
 
-def shards_worth(cost: float, workspace: Workspace, feature: Feature, fingerprint: Digest) -> int:
+def shards_worth(
+    cost: float, workspace: Workspace, feature: Feature, fingerprint: Digest, slots: int, most: int
+) -> int:
+    """More than `slots` are whole waves, so each feature keeps every slot busy, however wrong its speed is."""
     if cost < 2 * LEAST_COST:
         return 1
-    pace = measured_pace(workspace, feature, fingerprint) or ASSUMED
-    encoding_seconds = (pace.start_up + TASK_SECONDS) * (1 / START_UP_SHARE - 1)
-    return max(int(cost / max(encoding_seconds * pace.speed, LEAST_COST)), 1)
+    pace = measured_pace(workspace, feature, fingerprint) or _assumed_pace(feature)
+
+    def lasting(start_ups: float) -> int:
+        return min(int(cost / max(start_ups * (pace.start_up + TASK_SECONDS) * pace.speed, LEAST_COST)), most)
+
+    waves = lasting(1 / START_UP_SHARE - 1) // slots
+    return waves * slots or max(min(lasting(LEAST_START_UPS), slots), 1)
+
+
+def _assumed_pace(feature: Feature) -> Pace:
+    reads_pictures = isinstance(feature.reads, FromMedia) and not feature.reads.media.is_sound
+    return ASSUMED_FOR_PICTURES if reads_pictures else ASSUMED
 
 
 def measured_pace(workspace: Workspace, feature: Feature, fingerprint: Digest) -> Pace | None:

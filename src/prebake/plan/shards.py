@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +25,12 @@ def plan_shards(
     work: Mapping[int, list[pa.Table]],
     options: RunOptions,
     first: int = 0,
+    on_gpu: Container[int] = (),
 ) -> list[Shard]:
-    """`steps` has each one's position and fingerprint, and `work` what it lacks in each partition."""
+    """`steps` has each one's position and fingerprint, and `work` what it lacks in each partition.
+
+    The steps `on_gpu` are spread over the slots. One shard of any other keeps all of a host's cores busy.
+    """
     alike = defaultdict(list)  # the same work under another prefix, or with other lengths
     for step, feature, fingerprint in steps:
         alike[fingerprint].append((step, feature))
@@ -37,8 +41,9 @@ def plan_shards(
         samples = distinct(pa.concat_tables(tables))
         lengths, places = np.unique(samples["seconds"].to_numpy(), return_inverse=True)
         costs = np.array([feature.estimate(seconds).cost for seconds in lengths.tolist()])[places].tolist()
-        wanted = options.shards or shards_worth(sum(costs), Workspace.of(run), feature, fingerprint)
-        for rows in balance(costs, _units(samples["location"]), min(wanted, MAX_SHARDS // len(steps))):
+        slots, most = (step in on_gpu and options.slots) or 1, MAX_SHARDS // len(steps)
+        wanted = options.shards or shards_worth(sum(costs), Workspace.of(run), feature, fingerprint, slots, most)
+        for rows in balance(costs, _units(samples["location"]), min(wanted, most)):
             table, number = samples.take(rows), first + len(shards)
             write_table(run.shard_file(number), table)
             seconds = pc.sum(table["seconds"]).as_py()

@@ -1,6 +1,5 @@
 """Keeps a model fed: decoding runs ahead of it, and batches hold clips of like length."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from prebake.console import log
+from prebake.cores import usable_cores
 from prebake.errors import Reject, TransientError
 from prebake.features.loaded import LoadedFeature, Ready
 from prebake.media.payload import Seconds
@@ -20,6 +20,7 @@ BATCHES_PER_WINDOW = 32
 MIN_WINDOW_SECONDS = 60
 MAX_WINDOW_SECONDS = 2 * 3600
 WINDOW_BYTES = 256 << 20
+MOST_DECODERS = 16  # they share one interpreter, and a host's cores serve all its GPUs
 LANE_SECONDS = 8  # a lane's share of a batch, in sizing a window; lanes idle only at a window's end
 LONGEST_IN_A_LANE = 60  # a longer clip gets all the cores, which bounds memory
 SHORTEST_SECONDS = 0.04  # what an image counts for in a batch
@@ -42,7 +43,7 @@ def decode_ahead(
     """
     size = min(max(BATCHES_PER_WINDOW * budget, MIN_WINDOW_SECONDS), MAX_WINDOW_SECONDS)
     windows = cut_by_size(held_bytes, WINDOW_BYTES) if any(held_bytes) else cut_by_size(seconds, size)
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "decode")
+    pool = ThreadPoolExecutor(min(usable_cores(), MOST_DECODERS), "decode")
     ready: list[tuple[Task, Future[Result]]] = []
     held = 0
     try:

@@ -68,7 +68,7 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
             sources=listing.sources,
             features=features,
             rounds=[each.name for each in recipe.rounds],
-            shards=plan_round(run, chain, 0, partial=wave.partial),
+            shards=plan_round(run, chain, features, 0, partial=wave.partial),
             previous=previous,
             has_manifest=chain.changes_samples,
             keep_media=recipe.keep_media,

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from prebake.console import log
 from prebake.errors import CacheLost
+from prebake.stages.dispatch import precompute_on_host
 from prebake.stages.download import download
 from prebake.stages.dropping import drop_wave
+from prebake.stages.gpus import host_gpus
 from prebake.stages.merge import merge
 from prebake.stages.plan import plan
 from prebake.stages.precompute import check_installed
 from prebake.stages.publish import Summary, publish
-from prebake.stages.worker import precompute_in_worker, worker_python
+from prebake.stages.worker import worker_python
 from prebake.store.run import Run, RunOptions
 
 
@@ -27,16 +29,17 @@ def run_recipe(recipe_file: Path, workspace: Path, options: RunOptions) -> Summa
 
 def _build(recipe_file: Path, workspace: Path, options: RunOptions) -> tuple[Run, int]:
     """A merged run, and how much the waves before it computed. With no disk budget there are none."""
-    in_earlier_waves = 0
+    in_earlier_waves, gpus = 0, host_gpus()
+    options = options.model_copy(update={"slots": len(gpus) if gpus else None})
     while True:
         run, computed = download(recipe_file, workspace, options), 0
         for number in range(len(run.plan.rounds)):
             if number:
                 plan(run.folder, number)
-            if shards := [shard.number for shard in run.shards_of(number)]:
+            if shards := run.shards_of(number):
                 if not worker_python():
                     check_installed(run.folder)
-                computed += precompute_in_worker(run.folder, shards)
+                computed += precompute_on_host(run.folder, shards, gpus)
         drop_wave(run)
         if not run.plan.partial:
             merge(run.folder)

@@ -1,7 +1,7 @@
 """Plan: say what a round computes, now that the rounds before it have run. Download plans the first."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ import pyarrow as pa
 from prebake.console import count, duration, log
 from prebake.errors import TerminalError
 from prebake.plan.chain import Chain
+from prebake.plan.devices import device_of
 from prebake.plan.known import Known
 from prebake.plan.ledger import ORIGIN
 from prebake.plan.shards import plan_shards
@@ -17,11 +18,11 @@ from prebake.stages.auditions import render_auditions
 from prebake.stages.frozen import chain_of, open_run
 from prebake.store import atomic
 from prebake.store.manifest import save_manifest
-from prebake.store.run import PlannedRound, Run, Shard
+from prebake.store.run import PlannedFeature, PlannedRound, Run, Shard
 
 
-def plan(run_folder: Path, number: int | None = None) -> tuple[Run, int]:
-    """The next round, or that one. One that is planned already stays as it is."""
+def plan(run_folder: Path, number: int | None = None, slots: int | None = None) -> tuple[Run, int]:
+    """The next round, or that one. One that is planned already stays as it is. `slots` are download's, if not given."""
     run, recipe = open_run(run_folder)
     with atomic.locked(run.folder / ".plan.lock"):
         planned, rounds = run.rounds_planned, len(run.plan.rounds)
@@ -32,13 +33,21 @@ def plan(run_folder: Path, number: int | None = None) -> tuple[Run, int]:
             )
         if number == planned:
             chain = chain_of(run, recipe, Known.after_shards(run, then="plan"))
-            shards = plan_round(run, chain, number, run.plan.partial, first_shard=len(run.shards))
+            shards = plan_round(run, chain, run.plan.features, number, run.plan.partial, len(run.shards), slots)
             PlannedRound(shards=shards).write(run.round_file(number))
             announce(run, number)
     return run, number
 
 
-def plan_round(run: Run, chain: Chain, number: int, partial: bool, first_shard: int = 0) -> list[Shard]:
+def plan_round(
+    run: Run,
+    chain: Chain,
+    planned: Sequence[PlannedFeature],
+    number: int,
+    partial: bool,
+    first_shard: int = 0,
+    slots: int | None = None,
+) -> list[Shard]:
     """Write the round's shards. With the last round, every sample's fate is known, and so the manifest is written."""
     rounds, tally = chain.recipe.rounds, Tally(chain.recipe, chain.listing.sources)
     work: dict[int, list[pa.Table]] = defaultdict(list)
@@ -64,7 +73,9 @@ def plan_round(run: Run, chain: Chain, number: int, partial: bool, first_shard: 
         for _ in partitions():
             pass
     steps = [(step, chain.recipe.steps[step], chain.known.records[step].fingerprint) for step in rounds[number].steps]
-    return plan_shards(run, steps, work, chain.options, first_shard)
+    on_gpu = {step for step, feature, _ in steps if device_of(feature, planned[step], chain.recipe.device) != "cpu"}
+    options = chain.options.model_copy(update={"slots": slots or chain.options.slots})
+    return plan_shards(run, steps, work, options, first_shard, on_gpu)
 
 
 def announce(run: Run, number: int) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from prebake.console import count, log
 from prebake.errors import TerminalError, TransientError
 from prebake.features import Feature
+from prebake.features.ahead import AllAhead
 from prebake.features.base import Spec
 from prebake.features.loaded import LoadedFeature
 from prebake.features.models import model_path
@@ -14,6 +15,7 @@ from prebake.recipe import Recipe
 from prebake.stages.batches import Batcher
 from prebake.stages.encoding import encode_tasks
 from prebake.stages.frozen import open_run
+from prebake.stages.gpus import require_held_gpu
 from prebake.stages.previews import render_previews
 from prebake.stages.remaining import finish_if_overtaken, remaining
 from prebake.stages.tasks import Task, input_reader
@@ -97,6 +99,8 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
     feature, planned = recipe.steps[position], run.plan.features[position]
     cache = Workspace.of(run).cache(planned.record.fingerprint)
     started = time.monotonic()
+    if "torch" in spec.needs:
+        require_held_gpu()
     encoder = LoadedFeature(feature, planned.model, recipe.device)
     start_up = time.monotonic() - started
     batcher = Batcher(encoder)
@@ -108,7 +112,7 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
         if done := shard.samples - len(work):
             log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
         writer = SegmentWriter(cache, spec.schema, stamp, recipe.checkpoint_seconds)
-        watch = Stopwatch(pads=recipe.media.is_sound)
+        watch = Stopwatch(pads=recipe.media.is_sound, waits=not isinstance(encoder.encoder, AllAhead))
         try:
             tasks = [Task(**row) for row in work.to_pylist()]
             encoded, rejects = encode_tasks(
@@ -119,7 +123,8 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
         if rejects:
             _check_mounted(recipe)
         timing = watch.read(batcher.device, start_up if shard is shards[0] else 0.0)
-        log.info("%s: %s", title, describe(timing))
+        if watch.waits:
+            log.info("%s: %s", title, describe(timing))
         result = ShardResult(computed=encoded, rejects=rejects, timing=timing, found=found)
         result.write(run.shard_result_file(shard.number))
         render_previews(run, recipe, shard, encoder.encoder)

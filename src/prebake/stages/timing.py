@@ -12,9 +12,12 @@ T = TypeVar("T")
 
 
 class Stopwatch:
-    def __init__(self, pads: bool) -> None:
-        """`pads` if a batch is as long as its longest clip. Pictures are batched by equal shapes."""
-        self._pads = pads
+    def __init__(self, pads: bool, waits: bool = True) -> None:
+        """`pads` if a batch is as long as its longest clip. Pictures are batched by equal shapes.
+
+        `waits` if there is a model to wait for its input. With none, preparing the input is the work.
+        """
+        self._pads, self.waits = pads, waits
         self._started = time.monotonic()
         self._busy = self._media = self._padding = 0.0
 
@@ -38,7 +41,7 @@ class Stopwatch:
             device=device,
             start_up=start_up,
             encoding=encoding,
-            waiting=encoding - self._busy,
+            waiting=encoding - self._busy if self.waits else 0.0,
             media=self._media,
             padding=self._padding,
         )

@@ -23,21 +23,21 @@ def precompute_in_worker(run_folder: Path, shards: Sequence[int] = ()) -> int:
         if has_parent():  # the process runner; a container serves only its own family
             check_installed(run_folder)
         return precompute(run_folder, shards)
-    command = [
-        python,
-        "-P",
-        "-m",
-        "prebake",
-        "precompute",
-        str(run_folder),
-        *(f"--shard={each}" for each in shards),
-    ]
-    environment = child_environment() | {WORKER_PYTHON: ""}
-    finished = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
+    command = precompute_command(python, run_folder, shards)
+    finished = subprocess.run(command, env=worker_environment(), stdout=subprocess.PIPE, text=True)
     try:
         return int(read_outcome(finished.returncode, finished.stdout.splitlines())["computed"])
     except TransientError as error:
         raise TransientError(f"precompute in {python}: {error}") from None
+
+
+def precompute_command(python: str, run_folder: Path, shards: Sequence[int]) -> list[str]:
+    return [python, "-P", "-m", "prebake", "precompute", str(run_folder), *(f"--shard={each}" for each in shards)]
+
+
+def worker_environment() -> dict[str, str]:
+    """For a child that does the work itself."""
+    return child_environment() | {WORKER_PYTHON: ""}
 
 
 def worker_python() -> str | None:

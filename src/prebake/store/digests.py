@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.console import count, progress
+from prebake.cores import usable_cores
 from prebake.errors import Reject
 from prebake.store.formats import read_table, unless_lost, write_table
 
@@ -114,7 +115,7 @@ def _inspect_all(files: list[_File], measure: Callable[[BinaryIO], float]) -> It
     while done < len(files) and files[done].size < TINY_FILE_BYTES and _waits() - waits < 8 + done // 8:
         yield _inspect(files[done].path, measure)
         done += 1
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(min(usable_cores() + 4, 32)) as pool:
         yield from pool.map(lambda file: _inspect(file.path, measure), files[done:])
 
 

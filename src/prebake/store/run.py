@@ -21,6 +21,7 @@ RESUMED_WITHIN_SECONDS = 7 * 86_400
 
 class RunOptions(Record):
     shards: int | None = None
+    slots: int | None = None  # how many of the shards that want a GPU can run at once
     limit: int | None = None
     allow_shrink: bool = False
     retry_rejects: bool = False
@@ -46,6 +47,7 @@ class PlannedFeature(Record):
     record: FeatureRecord
     model: ModelFiles | None
     family: str
+    needs_torch: bool = False
 
 
 class Shard(Record):

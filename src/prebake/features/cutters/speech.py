@@ -9,9 +9,9 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from prebake.errors import Reject
+from prebake.features.ahead import AllAhead
 from prebake.features.base import Column, Encoder, Spec
 from prebake.features.cutter import Cutter
-from prebake.features.cutters.listening import WholeFiles
 from prebake.features.cutters.pauses import TICKS, Rules, find_spans
 from prebake.features.cutters.silero import FRAME, RATE, WEIGHTS, Silero
 from prebake.features.feature import NotInFingerprint
@@ -61,7 +61,7 @@ class Speech(Cutter):
                 raise Reject("non_finite", "the probability of speech is NaN")
             return {"speech": np.rint(chances * CERTAIN).astype(np.uint8)}
 
-        return WholeFiles(listen)
+        return AllAhead(listen)
 
     def spans(self, row: Row, seconds: Seconds) -> list[tuple[Seconds, Seconds]]:
         frames, tick = np.asarray(row["speech"], np.float32) / CERTAIN, RATE // TICKS

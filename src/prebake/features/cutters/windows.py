@@ -7,9 +7,9 @@ from typing import Any, Self
 import pyarrow as pa
 from pydantic import Field, model_validator
 
+from prebake.features.ahead import AllAhead
 from prebake.features.base import Column, Encoder
 from prebake.features.cutter import Cutter
-from prebake.features.cutters.listening import WholeFiles
 from prebake.features.feature import NotInFingerprint
 from prebake.features.no_model import NoModel
 from prebake.media.payload import Seconds
@@ -39,7 +39,7 @@ class Windows(Cutter):
         return self
 
     def load(self, model: Path | None, device: str) -> Encoder[Any]:
-        return WholeFiles(_measure)
+        return AllAhead(_measure)
 
     def spans(self, row: Row, seconds: Seconds) -> list[tuple[Seconds, Seconds]]:
         # In milliseconds, so that no error builds up along the file.

@@ -1,21 +1,72 @@
-"""A whole run over ten hours of WAV, in clips of 1 to 20 s: decode, hash, cache, merge, publish."""
+"""Whole runs that decode and resample FLAC, MP3 and Opus, loose and packed, against a bare loop on the same cores."""
 
-import random
+import multiprocessing
+import os
+import shutil
+import time
+from contextlib import contextmanager
 
-from benchmarks.scale.corpus import RATE, add_clips, let_settle, write_recipe
+import soundfile
+import soxr
+from benchmarks.scale.corpus import write_recipe
 from benchmarks.scale.figures import Figure, prebake
+from benchmarks.scale.speech import CODECS, LAYOUTS, speech
+
+MODEL_RATE = 24_000
+GPU_SPEED = 1000  # times real time
 
 
 def measure(folder, size):
-    draw = random.Random(0)
-    noise, lengths, total = draw.randbytes(2 * 20 * RATE), [], 0
-    while total < 10 * 3600 * size * RATE:
-        lengths.append(draw.randrange(RATE, 20 * RATE))
-        total += lengths[-1]
-    add_clips(folder, range(len(lengths)), lambda number: noise[: 2 * lengths[number]])
-    let_settle()
-    run = prebake("run", write_recipe(folder), "--json")
-    yield Figure("Clips computed", run.result["computed"], at_least=len(lengths))
-    yield Figure("Processor time", run.cpu_seconds, "s")
-    yield Figure("Peak memory", run.peak_gb, "GB")
-    yield Figure("Against real time, for each core", round(total / RATE / run.cpu_seconds), "times", at_least=1500)
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    for turn, codec in enumerate(CODECS):
+        clips = speech(codec, codec.hours * size)
+        seconds, bare = sum(clip.seconds for clip in clips), None
+        for number, (layout, write) in enumerate(LAYOUTS.items()):
+            name, root = f"{codec.name} {layout}", folder / "corpus"
+            (root / "clips").mkdir(parents=True)
+            write(root / "clips", clips)
+            os.sync()  # or the writing would go on during the run
+            with _on(cores):
+                if bare is None:  # the first layout is loose files
+                    bare = _bare_speed([root / "clips" / clip.name for clip in clips[: len(clips) // 3]], len(cores))
+                    yield Figure(f"{codec.name}: the bare loop, against real time", round(bare), "times")
+                run = _run(root, len(clips))
+            yield Figure(f"{name}: against the bare loop", seconds / run.seconds / bare, at_least=0.75)
+            yield Figure(f"{name}: cores to feed {GPU_SPEED:,} times real time", GPU_SPEED * run.cpu_seconds / seconds)
+            # Each codec and each layout once, unless it is a long run anyway.
+            if len(cores) == 2 and (number == turn or size > 1):
+                with _on(cores[:1]):
+                    alone = _run(root, len(clips))
+                yield Figure(f"{name}: two cores against one", alone.seconds / run.seconds, at_least=1.7)
+            shutil.rmtree(root)
+
+
+def _run(root, clips):
+    """A first run: start-up, list, hash, decode, resample, cache, merge, publish."""
+    for made in (".prebake", "out"):
+        shutil.rmtree(root / made, ignore_errors=True)
+    run = prebake("run", write_recipe(root, rate=MODEL_RATE), "--json")
+    assert run.result["computed"] == clips, run.result
+    return run
+
+
+def _bare_speed(files, cores):
+    """A process for each core, with its start-up left out."""
+    with multiprocessing.get_context("fork").Pool(cores) as pool:
+        started = time.monotonic()
+        return sum(pool.imap_unordered(_decode, files, chunksize=4)) / (time.monotonic() - started)
+
+
+def _decode(file):
+    samples, rate = soundfile.read(file, dtype="float32")
+    return len(soxr.resample(samples, rate, MODEL_RATE, quality="HQ")) / MODEL_RATE
+
+
+@contextmanager
+def _on(cores):
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)

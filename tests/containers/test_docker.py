@@ -21,6 +21,7 @@ pytestmark = [pytest.mark.docker, pytest.mark.timeout(1800)]
 
 # The test engine has no bridge, so download reaches the Hub through the host's network.
 SETTINGS = {"PREBAKE_IMAGE": IMAGE, "PREBAKE_DOCKER_NETWORK": "host", "PREBAKE_RUNNER": "docker"}
+ON_CPU = SETTINGS | {"PREBAKE_GPUS": "none"}  # torch would find that the engine's GPUs are stand-ins, and fail
 
 
 @pytest.mark.parametrize(
@@ -42,12 +43,23 @@ def test_frames_and_latents_run_as_the_calling_user_who_has_no_name_in_their_ima
     # Only root can pose as another user; anyone else is the calling user already.
     uid = os.getuid() or 4321
     pose = f"import os, runpy; os.getuid = lambda: {uid}; os.umask(0); runpy.run_module('prebake_airflow')"
-    environment = os.environ | SETTINGS | {"HOME": str(project.root), "USER": "someone"}
+    environment = os.environ | ON_CPU | {"HOME": str(project.root), "USER": "someone"}
     subprocess.run([AIRFLOW_PYTHON, "-c", pose, project.recipe], env=environment, check=True)
     written = [*(project.root / "out").rglob("*"), *project.workspace.glob("cache/**/*")]
     [row] = project.load()["train"]
     assert (row["frames"][0].size, row["latent_shape"]) == ((64, 64), [4, 1, 8, 8])
     assert {path.lstat().st_uid for path in written} == {uid}
+
+
+@pytest.mark.images("vision")
+def test_an_image_with_torch_can_compile_against_python_as_triton_does(engine):
+    script = """
+        echo '#include <Python.h>' > /tmp/launcher.c
+        headers=$(python -c "import sysconfig; print(sysconfig.get_paths('posix_prefix')['include'])")
+        gcc -shared -fPIC -I"$headers" /tmp/launcher.c -o /tmp/launcher.so && echo "$NVIDIA_VISIBLE_DEVICES"
+    """
+    image = IMAGE.format(family="vision")
+    assert docker("run", "--rm", "--network=none", "--entrypoint=sh", image, "-c", script) == "void"
 
 
 def test_hub_in_and_hub_out_leave_the_token_nowhere(engine, project, hub):
@@ -68,7 +80,7 @@ def test_a_raw_recording_is_cut_judged_and_encoded_with_real_weights_and_no_netw
     next(each for each in recipe["features"] if each["kind"] == "transcript")["model"] = "openai/whisper-tiny"
     project.configure(**recipe | {"sources": [{"path": "talks"}], "publish": [{"path": "out"}]})
     with started_stages() as stages:
-        summary = run_dag(project, environment=SETTINGS)
+        summary = run_dag(project, environment=ON_CPU)
 
     shards = {stage for stage in stages if stage.image != IMAGE.format(family="base")}
     assert {(stage.task, stage.image.rpartition("-")[2]) for stage in shards} == {
@@ -108,7 +120,7 @@ def test_codec_tokens_and_teacher_states_each_run_in_their_own_image(engine, pro
     codec = {"kind": "codec_tokens", "model": "codec.nemo"}
     project.configure(features=[codec, {"kind": "teacher_states", "model": "teacher", "resampler": "torchaudio"}])
     with started_stages() as stages:
-        assert run_dag(project, environment=SETTINGS)["computed"] == 6
+        assert run_dag(project, environment=ON_CPU)["computed"] == 6
 
     images = sorted(stage.image for stage in stages)
     assert images == [IMAGE.format(family=family) for family in ("base", "base", "base", "funasr", "nemo")]

@@ -40,7 +40,7 @@ def stack(engine, tmp_path_factory, shared_data):
         csv.writer(table).writerows(
             [("file_name", "text"), *((clip.name, TRANSCRIPT) for clip in speech.glob("*.wav"))]
         )
-    stack.add_recipe("speech", speech, {"kind": "codec_tokens", "model": "kyutai/mimi"})
+    stack.add_recipe("speech", speech, {"kind": "codec_tokens", "model": "kyutai/mimi"}, device="cpu")
     just_now = f"{datetime.now(UTC):%M %H} * * *"  # Airflow makes up for a night that has only just passed
     stack.add_recipe("nightly", add_clips(stack.folder / "outside the roots", range(3)), schedule=just_now)
     stack.add_recipe("gpus", add_clips(data / "gpus", range(10, 16)), {"hold": switches / "hold"}, device="cuda")
@@ -74,7 +74,8 @@ def page(stack):
 
 def test_it_starts_closed_with_secrets_of_its_own_and_a_slot_for_each_gpu(stack):
     assert "Shards run on this machine's GPUs, one on each: 0, 1." in stack.printed
-    assert stack.site.api("pools/gpu")["slots"] == 2
+    assert [stack.site.api(f"pools/{name}")["slots"] for name in ("gpu", "cpu")] == [2, 1]
+    assert stack.site.api("variables/prebake_gpu_slots")["value"] == "2"
     services = stack.services()
     assert {each["State"]["Health"]["Status"] for each in services.values()} == {"healthy"}
     ports = {name: each["HostConfig"]["PortBindings"] for name, each in services.items()}
@@ -160,6 +161,7 @@ def test_nights_tell_training_of_a_change_and_of_nothing_else(stack):
     site.unpause(dag)
     [night] = site.runs(dag)
     assert set(night.finish().values()) == {ONCE}
+    assert night.tasks()["precompute[0]"]["pool"] == "cpu"
     assert site.api(night.path)["run_type"] == "scheduled"
     [event] = site.asset_events(dag)
     assert (event["release"], event["rows"], event["rejected"]) == (stack.latest("nightly").resolve().name, 3, 0)

@@ -83,6 +83,11 @@ def test_a_cut_off_file(format, share):
     assert reason(data[: int(len(data) * share)]) == "truncated"
 
 
+def test_a_cut_off_wav_behind_an_mp3_s_tag():
+    tag = b"ID3\x03\0\0\0\0\0\x20" + bytes(32)
+    assert reason(tag + float_wav(noise(0))[:-20]) == "truncated"
+
+
 def test_a_cut_off_m4a(tmp_path):
     data = by_ffmpeg(noise(0, 3), tmp_path / "a.m4a", "aac", movflags="faststart")
     assert decode(data).seconds == pytest.approx(3, abs=0.1)

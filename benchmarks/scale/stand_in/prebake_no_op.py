@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from prebake.features import Column, Encoder, Feature, Spec
+from prebake.features import Audio, Column, Encoder, Feature, Spec
+from prebake.media.resample import resample
 
 CODEBOOKS = 4
 TOKENS_PER_SECOND = 12.5
@@ -19,6 +20,7 @@ class Length(NamedTuple):
 
 class NoOp(Feature):
     states: bool = False  # a teacher's, in place of tokens
+    rate: int | None = None  # resample to this
     pretend_seconds: float | None = None  # decode nothing, and give the output of a clip this long
 
     def describe(self, model):
@@ -42,6 +44,9 @@ class NoOpEncoder(Encoder):
         self.pool = self.random.integers(0, 4032, shape).astype(np.float16 if options.states else np.int32)
         if options.pretend_seconds:
             self.decode = lambda _: Length(options.pretend_seconds)
+
+    def prepare(self, clip):
+        return Audio(resample(clip, rate), rate) if (rate := self.options.rate) else clip
 
     def encode(self, batch):
         starts = self.random.integers(len(self.pool) // 2, size=(len(batch), CODEBOOKS)).tolist()

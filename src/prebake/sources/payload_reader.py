@@ -14,7 +14,7 @@ from prebake.media.extent import Extent
 from prebake.media.payload import Once, Payload, Value
 from prebake.sources.location import MOST_HELD_BYTES, Cell, Location, digest_of_files, digest_of_span, media_bytes
 from prebake.store.digests import Digest, digest_of, digest_of_stream
-from prebake.store.formats import is_damage
+from prebake.store.formats import is_damage, open_for_arrow
 
 UNITS_HELD = 3  # threads straddle the end of one unit and the start of the next
 DIGESTS_HELD = 4096  # of large files, whose spans may come back after others
@@ -94,7 +94,7 @@ def _read_file(location: Location) -> bytes:
 
 def _read_group(path: str, cell: Cell) -> pa.ChunkedArray:
     try:
-        with open(path, "rb") as stream, pq.ParquetFile(stream) as file:
+        with open_for_arrow(path) as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
             if cell.group >= file.num_row_groups or cell.column not in file.schema_arrow.names:
                 raise _changed()
             return media_bytes(file.read_row_group(cell.group, [cell.column])[cell.column])

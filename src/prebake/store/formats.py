@@ -166,6 +166,12 @@ def read_table(path: Path) -> pa.Table:
         return file.read().replace_schema_metadata(None)
 
 
+def open_for_arrow(path: Path | str) -> pa.NativeFile:
+    """Python's own file would give each page of media fresh memory, at several times the cost of reading it."""
+    with open(path, "rb") as file:  # for Python's errors, and any name
+        return pa.OSFile(os.dup(file.fileno()), "rb")
+
+
 def is_damage(error: Exception) -> bool:
     """pyarrow reports bad bytes as an OSError too, but without the number that a real I/O error has."""
     return isinstance(error, pa.ArrowInvalid) or (isinstance(error, OSError) and error.errno is None)

@@ -50,10 +50,20 @@ def _is_placeholder(size: int) -> bool:
 
 
 def mp3_states_its_length(file: BinaryIO) -> bool:
+    head = _past_tags(file)
+    return b"Xing" in head or b"Info" in head
+
+
+def has_foreign_tag(file: BinaryIO) -> bool:
+    """An MP3's tag, before something else."""
+    return _peek(file, 0, 3) == b"ID3" and not _past_tags(file).startswith(b"\xff")
+
+
+def _past_tags(file: BinaryIO) -> bytes:
     start = 0
     while (head := _peek(file, start, 64)).startswith(b"ID3"):
         start += 10 + sum(byte << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0), strict=False))
-    return b"Xing" in head or b"Info" in head
+    return head
 
 
 def _last_ogg_page(file: BinaryIO, end: int) -> int:

@@ -1,5 +1,7 @@
 """Opens a file's sound. libsndfile comes first, because FFmpeg silently misreads some big-endian WAVs."""
 
+import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -11,7 +13,7 @@ import soundfile
 from prebake.errors import Reject
 from prebake.media.payload import Payload
 from prebake.media.sound.by_ffmpeg import open_with_ffmpeg
-from prebake.media.sound.headers import has_cut_container, is_cut_off, mp3_states_its_length
+from prebake.media.sound.headers import has_cut_container, has_foreign_tag, is_cut_off, mp3_states_its_length
 from prebake.media.sound.track import BLOCK_VALUES, Channels, Limit, Track, check_whole
 
 _NO_LENGTH = 1 << 62
@@ -78,12 +80,24 @@ def open_track(payload: Payload, limit: Limit) -> Iterator[Track]:
 def _open(file: BinaryIO) -> Iterator[_Forward | None]:
     file.seek(0)
     try:
-        sound = _Forward(file)
+        sound = _Forward(_as_descriptor(file))
     except soundfile.LibsndfileError:
         yield None
     else:
         with sound:
             yield sound
+
+
+def _as_descriptor(file: BinaryIO) -> BinaryIO | int:
+    """Of a copy, which libsndfile closes. From Python's file it takes the interpreter's lock for each read, twice in
+    each frame of an MP3, and so would wait for the other decoders and for the model's thread."""
+    # By a descriptor, it takes a WAV behind a tag to be whole, however it is cut.
+    if isinstance(file, io.BytesIO) and hasattr(os, "memfd_create") and not has_foreign_tag(file):
+        with suppress(OSError), open(os.memfd_create("sound"), "w+b") as copy:
+            copy.write(file.getvalue())
+            copy.seek(0)
+            return os.dup(copy.fileno())
+    return file
 
 
 def _of_stated_length(sound: _Forward) -> Iterator[Channels]:

@@ -30,7 +30,7 @@ from prebake.sources.tables.limits import (
 )
 from prebake.sources.tables.quoting import Files
 from prebake.sources.tree import Tree
-from prebake.store.formats import is_damage
+from prebake.store.formats import is_damage, open_for_arrow
 from prebake.store.pandas_import import bring_pandas_if_needed
 from prebake.text import unfenced
 
@@ -77,7 +77,10 @@ def read_metadata(tree: Tree, name: str, files: Files, columns: Columns, reading
 @contextmanager
 def open_parquet(path: Path, where: str) -> Iterator[pq.ParquetFile]:
     try:
-        with path.open("rb") as stream, pq.ParquetFile(stream, page_checksum_verification=True) as file:
+        with (
+            open_for_arrow(path) as stream,
+            pq.ParquetFile(stream, pre_buffer=False, page_checksum_verification=True) as file,
+        ):
             check_parquet(file.metadata, where)
             bring_pandas_if_needed(file.schema_arrow)
             yield file

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from benchmarks.models import stock
 from benchmarks.models.corpus import read_at, resampled
+
+from prebake.doctor import stock
 
 BATCH = 32
 

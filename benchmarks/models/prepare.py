@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from benchmarks.models import stock
 from torch.utils.flop_counter import FlopCounterMode
+
+from prebake.doctor import stock
 
 COUNTED_SECONDS = 4
 
 
 def find_model(name: str, scratch: Path) -> Path:
-    sys.path.append(str(Path(__file__).parents[2] / "tests"))
     if name == "nanocodec":
-        from support.nano import save_seeded_codec
+        from prebake.doctor.seeded.nano import save_nano_codec
 
-        return save_seeded_codec(scratch / "seeded.nemo")
+        return save_nano_codec(scratch / "seeded.nemo")
     if name == "emotion2vec":
-        from support.emotion2vec import BASE, save_emotion2vec
+        from prebake.doctor.seeded.emotion2vec import save_emotion2vec
 
-        return save_emotion2vec(scratch / "seeded", BASE)
+        return save_emotion2vec(scratch / "seeded")
     from huggingface_hub import hf_hub_download
 
     files = [hf_hub_download("kyutai/mimi", file) for file in ("config.json", "model.safetensors")]

@@ -47,3 +47,8 @@ def fingerprint(feature, folder):
 @pytest.mark.parametrize(("feature", "start"), PINNED)
 def test_the_same_settings_and_weights_keep_their_fingerprint(feature, start, tmp_path):
     assert fingerprint(feature, tmp_path)[:16] == start
+
+
+@pytest.mark.parametrize(("feature", "start"), PINNED[-2:])
+def test_precision_counts_only_where_multiview_has_a_model(feature, start, tmp_path):
+    assert (fingerprint(feature | {"precision": "tf32"}, tmp_path)[:16] != start) == ("model" in feature)

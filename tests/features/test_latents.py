@@ -11,27 +11,9 @@ from prebake.features.vaes import encoder, tiles
 from prebake.yaml_file import read_yaml
 from support.clips import noise_frames, write_lossless
 from support.pictures import frames_of, gap, picture, saved
-from support.project import ROOT
+from support.project import ROOT, invoke
 from support.sources import write_files
-
-WAN = {"base_dim": 4, "dim_mult": [1] * 4, "num_res_blocks": 1}
-WAN_2_2 = WAN | {"base_dim": 8, "z_dim": 48, "is_residual": True, "patch_size": 2, "scale_factor_spatial": 16}
-WAN_2_2 |= {"in_channels": 12, "out_channels": 12}
-WAN_2_2 |= {"latents_mean": np.linspace(-1, 1, 48).tolist(), "latents_std": np.linspace(0.5, 2, 48).tolist()}
-COSMOS = {"encoder_block_out_channels": [8] * 4, "decode_block_out_channels": [8] * 4, "num_layers": 1}
-VAES = {
-    "wan2.1": ("AutoencoderKLWan", WAN, [16, 3, 4, 4]),
-    "wan2.2": ("AutoencoderKLWan", WAN_2_2, [48, 3, 2, 2]),
-    "cosmos": ("AutoencoderKLCosmos", COSMOS, [16, 2, 4, 4]),
-    "image": ("AutoencoderKL", {"block_out_channels": [4], "norm_num_groups": 2, "shift_factor": 0.1}, [4, 9, 32, 32]),
-}
-
-
-def seeded(name, folder):
-    torch.manual_seed(0)
-    vae = getattr(diffusers, VAES[name][0])(**VAES[name][1]).eval()
-    vae.save_pretrained(folder)
-    return vae
+from support.vaes import VAES, seeded
 
 
 @torch.inference_mode()
@@ -80,6 +62,19 @@ def test_each_vae_in_batches(project, name, monkeypatch):
     assert a["latent_shape"] == VAES[name][2]
     assert (a["latent_input"]["trimmed"], short["latent_input"]["padded_frames"]) == (True, length - 4)
     assert "(z - mean)" in (project.latest / "README.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["wan2.1", "image"])
+def test_bfloat16_has_a_cache_of_its_own_and_verifies(project, name):
+    vae = seeded(name, project.root / "vae")
+    write_files(project.clips, {"a.png": saved(picture(0, 32, 16))})
+    encoding(project).run()
+    assert encoding(project, precision="float32").run()["computed"] == 0
+    assert encoding(project, precision="bfloat16").run()["computed"] == 1
+    exact = reference(vae, picture(0, 32, 16)[None]).numpy()
+    assert 5e-4 < np.linalg.norm(latents_of(project.rows()["clips/a.png"]) - exact) / np.linalg.norm(exact) < 0.1
+    verified = invoke("verify", project.latest, "--recipe", project.recipe)
+    assert (verified.exit_code, "(0.9 needed)" in verified.stdout) == (0, True)
 
 
 def test_sides_that_do_not_divide_are_cropped_and_not_resampled(project):

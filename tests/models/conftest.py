@@ -10,6 +10,7 @@ collect_ignore_glob = [] if find_spec("nemo") else ["test_*.py"]
 @pytest.fixture(scope="session")
 def nano_codec(tmp_path_factory):
     """A .nemo file with NanoCodec's encoder and seeded weights."""
-    from support.nano import save_seeded_codec
+    from support.nano import seeded_codec
 
-    return save_seeded_codec(tmp_path_factory.mktemp("nano") / "seeded.nemo")
+    seeded_codec().save_to(str(path := tmp_path_factory.mktemp("nano") / "seeded.nemo"))
+    return path

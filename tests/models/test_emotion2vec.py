@@ -10,9 +10,10 @@ import torch
 import yaml
 from numpy.testing import assert_allclose
 
+from prebake.doctor.seeded.emotion2vec import BASE, LABELS
 from prebake.media.envelope import envelope
 from support.airflow import run_dag
-from support.emotion2vec import BASE, LABELS, load_with_funasr, run_funasr, save_emotion2vec
+from support.emotion2vec import load_with_funasr, run_funasr, save_emotion2vec
 from support.lanes import use_two_lanes
 from support.project import invoke, write_clip
 from support.teachers import (

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from nemo.collections.tts.models import AudioCodecModel
 
+from prebake.doctor.seeded.nano import RATE
 from prebake.yaml_file import read_yaml
-from support.nano import RATE, library_tokens
+from support.nano import library_tokens
 from support.project import ROOT
 from support.sources import parquet
 from support.speech import DEMO_CLIPS, agreement, read_at, tokens_of

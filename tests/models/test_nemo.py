@@ -9,10 +9,11 @@ import torch
 import yaml
 from nemo.collections.tts.models import AudioCodecModel
 
+from prebake.doctor.seeded.nano import HOP, MODULES, RATE
 from prebake.features.codecs import encoder
 from support.airflow import run_dag
 from support.lanes import use_two_lanes
-from support.nano import HOP, MODULES, RATE, library_tokens, seeded_codec
+from support.nano import library_tokens, seeded_codec
 from support.project import invoke, write_clip
 from support.speech import DEMO_CLIPS, agreement, read_at, tokens_of, write_cuts
 

@@ -1,7 +1,7 @@
 import pytest
 import soundfile
 
-from support.nano import HOP, RATE
+from prebake.doctor.seeded.nano import HOP, RATE
 from support.project import write_clip
 from support.reports import embedded, page_of
 

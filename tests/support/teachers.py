@@ -9,32 +9,18 @@ import yaml
 
 from support.project import ROOT, write_clip
 
-SEED = 7  # never 0, which is also what FunASR gives a model that it failed to load
 EMOTIONS = ["angry", "happy", "neutral", "sad"]
 # One frame, and then both sides of a frame's boundary.
 MIXED_SAMPLES = [400, 8_079, 8_080, 8_081, 20_000, 41_003]
+SMALL = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 64}
+SMALL |= {"conv_dim": [16] * 7, "num_conv_pos_embedding_groups": 4, "initializer_range": 0.1, "spread": 0.2}
 
 
-def unsettle(model, spread):
-    """Fresh biases are 0 and gains are 1, so padding could stay 0 by luck. Too wide a spread makes frames alike."""
-    with torch.no_grad():
-        for vector in (parameter for parameter in model.parameters() if parameter.ndim == 1):
-            vector.add_(torch.randn_like(vector) * spread)
-    return model.eval()
-
-
-def save_speech_model(folder, name="Wav2Vec2Model", standardises=True, **settings):
+def save_speech_model(folder, name="Wav2Vec2Model", **settings):
     """A small model of one of transformers' own classes."""
-    import transformers
+    from prebake.doctor.seeded.speech import save_wav2vec2
 
-    torch.manual_seed(SEED)
-    kind = getattr(transformers, name)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 64}
-    sizes |= {"conv_dim": [16] * 7, "num_conv_pos_embedding_groups": 4}
-    model = unsettle(kind(kind.config_class(**sizes, initializer_range=0.1, **settings)), spread=0.2)
-    model.save_pretrained(folder)
-    transformers.Wav2Vec2FeatureExtractor(do_normalize=standardises).save_pretrained(folder)
-    return model
+    return save_wav2vec2(folder, name, **SMALL | settings)
 
 
 def library_input(path, max_seconds=12, resample=lambda samples, rate: soxr.resample(samples, rate, 16_000)):

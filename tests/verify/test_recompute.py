@@ -10,10 +10,12 @@ import pyarrow as pa
 import pytest
 
 import prebake_stand_in
-from prebake.features import Column
+from prebake.features import Column, Feature
+from prebake.features.codec_tokens import CodecTokens
 from prebake.store.cells import cell_of
 from prebake.verify.agreement import Agreement
 from prebake.verify.round_trip import RoundTrip, word_errors, words_of
+from prebake.verify.tolerance import FLOAT32, tolerance_of
 from support.clips import noise_frames, write_lossless
 from support.project import invoke, write_clip
 from support.releases import CODES, STATES, publish
@@ -130,6 +132,20 @@ def compared(stored, fresh, kind, **stated):
 def test_one_token_in_a_thousand_may_differ(wrong, agrees):
     tokens = np.arange(1000, dtype=np.int32)
     assert compared(tokens, tokens + (tokens < wrong), pa.list_(pa.int32())).agrees is agrees
+
+
+@pytest.mark.parametrize(("precision", "most"), [("float32", 1), ("tf32", 150), ("bfloat16", 600)])
+def test_a_lower_precision_may_change_more_tokens(precision, most):
+    tolerance = tolerance_of(CodecTokens(kind="codec_tokens", precision=precision))
+    totals = [Agreement("f", 1, 1000, 1000 - wrong, tolerance=tolerance) for wrong in (most, most + 1)]
+    assert [each.agrees for each in totals] == [True, False]
+
+
+def test_another_package_s_precision_loosens_nothing():
+    class Own(Feature):
+        precision: str = "bfloat16"
+
+    assert tolerance_of(Own(kind="own")) == FLOAT32
 
 
 def test_a_large_sample_hides_no_wrong_row():

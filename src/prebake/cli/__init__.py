@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from prebake.cli import preflight, reading, reports, stages, ui, upkeep, verify
+from prebake.cli import doctor, preflight, reading, reports, stages, ui, upkeep, verify
 from prebake.console import show_messages
 from prebake.cores import hold_libraries_to_quota
 from prebake.stages.pipeline import run_recipe
@@ -29,7 +29,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Make a dataset", preflight.init, preflight.check, stages.run_command(run_recipe), ui.ui)
 _add("Use a release", reports.report, reading.show, verify.verify, reading.export)
-_add("Upkeep", upkeep.rollback, upkeep.gc)
+_add("Upkeep", doctor.doctor, upkeep.rollback, upkeep.gc)
 _add("Stages, as Airflow runs them", stages.download, stages.precompute, stages.plan, stages.merge, stages.publish)
 
 

@@ -15,7 +15,13 @@ from prebake.media.payload import Seconds
 GPU_BATCH_SECONDS = 200.0
 
 # Only torch's own allocator for CUDA has an error class.
-_OUT_OF_MEMORY = (CPU_OUT_OF_MEMORY, "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED", "ALLOCATION_FAILED")
+_OUT_OF_MEMORY = (
+    CPU_OUT_OF_MEMORY,
+    "CUDA error: out of memory",
+    "_ALLOC_FAILED",  # of cuBLAS, cuDNN and cuFFT
+    "ALLOCATION_FAILED",
+    "unable to find an engine",  # cuDNN had no room for any kernel's workspace
+)
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -80,5 +86,6 @@ def inference() -> Iterator[None]:
             yield
     except RuntimeError as error:
         if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY):
+            torch.cuda.empty_cache()  # CUDA's libraries allocate outside it
             raise MemoryError(str(error)) from None
         raise

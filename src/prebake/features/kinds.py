@@ -1,8 +1,10 @@
 """Finds the class behind a recipe's `kind:`. Each is an entry point, of prebake or of any other package."""
 
+import tomllib
 from collections import defaultdict
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationInfo
@@ -32,9 +34,19 @@ def _parse(entry: Any, info: ValidationInfo, group: str, noun: str, base: type[F
 @cache
 def _entry_points(group: str) -> dict[str, set[EntryPoint]]:
     by_kind = defaultdict(set)
-    for point in entry_points(group=group):
+    points = list(entry_points(group=group))
+    if not any(point.module.startswith("prebake.") for point in points):
+        points += _in_checkout(group)
+    for point in points:
         by_kind[point.name].add(point)
     return dict(by_kind)
+
+
+def _in_checkout(group: str) -> list[EntryPoint]:
+    """prebake's own, where it runs from a checkout and was never installed."""
+    project = Path(__file__).parents[3] / "pyproject.toml"
+    listed = tomllib.loads(project.read_text())["project"]["entry-points"][group] if project.is_file() else {}
+    return [EntryPoint(kind, value, group) for kind, value in listed.items()]
 
 
 def _class_of(kind: str, group: str, base: type[Feature]) -> type[Feature]:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from prebake.errors import TerminalError
 from prebake.features.base import Column, Encoder, Spec
+from prebake.features.compute import Precision
 from prebake.features.framed import FACT_COLUMNS, ClipDecoder, VisualFeature
 from prebake.features.models import files_at
 from prebake.features.vaes.config import VAE_FOLDERS, WAN_2_1, VaeConfig, read_vae_config, vae_files
@@ -22,6 +23,7 @@ class Latents(VisualFeature):
 
     model: str = Field(default=WAN_2_1, min_length=1)
     tile: bool = False
+    precision: Precision = "float32"
 
     def model_files(self, names: list[str]) -> list[str]:
         return vae_files(self.model, names)
@@ -39,8 +41,7 @@ class Latents(VisualFeature):
             Column("latent_shape", pa.list_(pa.int32()), "Channels, frames, height and width", role="shape"),
             Column("latent_input", _INPUT, "The frames that were encoded: size, rate, source, trimming and padding"),
         ]
-        settings = self.settings | {"precision": "float32"}
-        return Spec(columns, settings, config.facts, family="vision", needs=("torch", "diffusers"))
+        return Spec(columns, self.settings, config.facts, family="vision", needs=("torch", "diffusers"))
 
     def load(self, model: Path | None, device: str) -> Encoder[Any]:
         from prebake.features.vaes.encoder import LatentEncoder, Vae
@@ -48,7 +49,7 @@ class Latents(VisualFeature):
         config = read_vae_config(files_at(self, model))
         framing = replace(self.framing, frame_step=config.time_factor, pixel_step=config.space_factor)
         decode = ClipDecoder(framing, raw_bytes, self.decode_seconds)
-        return LatentEncoder(Vae(config, device, self.tile), decode, self.batch_seconds)
+        return LatentEncoder(Vae(config, device, self.precision, self.tile), decode, self.batch_seconds)
 
     def _check_fits(self, config: VaeConfig) -> None:
         config.check_frames(self.max_frames, self.model)

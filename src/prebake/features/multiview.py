@@ -12,6 +12,7 @@ from pydantic import Field
 from prebake.console import log
 from prebake.errors import Reject, TerminalError
 from prebake.features.base import Column, Encoder, Estimate, Spec
+from prebake.features.compute import Precision
 from prebake.features.feature import Feature, NotInFingerprint
 from prebake.features.framed import PIXELS_PER_COST
 from prebake.features.inputs import FromMedia
@@ -89,6 +90,7 @@ class Multiview(Feature):
     world_to_camera: bool = False
     normalised_latents: bool = True
     tile: bool = False
+    precision: Precision = "float32"
     decode_seconds: NotInFingerprint[Seconds] = Field(default=600, gt=0, le=86_400)
 
     def model_files(self, names: list[str]) -> list[str]:
@@ -101,13 +103,14 @@ class Multiview(Feature):
 
     def describe(self, model: Path | None) -> Spec:
         settings = self.settings
-        del settings["normalised_latents" if model else "tile"]  # it has no effect
+        for idle in ["normalised_latents"] if model else ["tile", "precision"]:
+            del settings[idle]
         if model is None:
             return Spec(COLUMNS, settings)
         config = read_vae_config(files_at(self, model))
         self._check_fits(config)
         facts = config.facts | {"latents_scale": config.scale}
-        return Spec(COLUMNS, settings | {"precision": "float32"}, facts, family="vision", needs=("torch", "diffusers"))
+        return Spec(COLUMNS, settings, facts, family="vision", needs=("torch", "diffusers"))
 
     def load(self, model: Path | None, device: str) -> Encoder[Any]:
         viewing = Viewing(Size(self.width, self.height), self.max_frames, world_to_camera=self.world_to_camera)
@@ -119,7 +122,7 @@ class Multiview(Feature):
         config = read_vae_config(files_at(self, model))
         most = self.max_frames or config.most_frames
         viewing = replace(viewing, max_frames=most, frame_step=config.time_factor, saved_latents=False)
-        return _ViewEncoder(viewing, isolated, normalised=True, vae=Vae(config, device, self.tile))
+        return _ViewEncoder(viewing, isolated, normalised=True, vae=Vae(config, device, self.precision, self.tile))
 
     def _check_fits(self, config: VaeConfig) -> None:
         if self.max_frames:

@@ -15,13 +15,8 @@ from prebake.features.speech.spelling import words_of
 from prebake.media.image import decode_image
 from prebake.store.media_columns import IMAGES
 from prebake.verify.round_trip import word_errors
+from prebake.verify.tolerance import FLOAT32, Tolerance
 
-MIN_TOKEN_SHARE = 0.999
-MIN_TOKEN_SHARE_OF_A_ROW = 0.5  # so that a large sample cannot hide a wrong row
-MIN_WORD_SHARE = 0.98  # rounding can tip one choice of a decoder, and the words after it
-MAX_CHANGE_IN_BOUNDS = 0.004  # of the distance between them: 0.02 of a score from 0 to 5
-MIN_COSINE = 0.999
-MAX_NORM_CHANGE = 0.02  # a cosine is blind to scale
 ROUNDING = 1e-3  # a frame this close in every value agrees: near zero, direction means nothing
 PIXEL_ROUNDING = 1  # of 255
 
@@ -38,35 +33,41 @@ class Agreement:
     equal_words: int = 0
     lowest_cosine: float | None = None
     disagreements: dict[str, str] = field(default_factory=dict)  # by id
+    tolerance: Tolerance = FLOAT32
 
     @property
     def agrees(self) -> bool:
-        alike = self.equal_tokens >= MIN_TOKEN_SHARE * self.tokens and self.equal_words >= MIN_WORD_SHARE * self.words
+        least = self.tolerance
+        alike = self.equal_tokens >= least.tokens * self.tokens and self.equal_words >= least.words * self.words
         return alike and not self.disagreements
 
     def __str__(self) -> str:
         measures = []
         if self.tokens:  # rounded down, so that 100% means all
             share = math.floor(1e5 * self.equal_tokens / self.tokens) / 1e3
-            measures.append(f"{share:g}% of {self.tokens:,} tokens are equal ({MIN_TOKEN_SHARE:.1%} needed)")
+            measures.append(f"{share:g}% of {self.tokens:,} tokens are equal ({self.tolerance.tokens:.1%} needed)")
         if self.words:
-            measures.append(f"{self.equal_words:,} of {self.words:,} words are equal ({MIN_WORD_SHARE:.0%} needed)")
+            measures.append(
+                f"{self.equal_words:,} of {self.words:,} words are equal ({self.tolerance.words:.0%} needed)"
+            )
         if self.lowest_cosine is not None:
-            measures.append(f"the lowest frame cosine is {self.lowest_cosine:.6f} ({MIN_COSINE} needed)")
+            measures.append(f"the lowest frame cosine is {self.lowest_cosine:.6f} ({self.tolerance.cosine} needed)")
         verdict = f"{self.feature} {'agrees' if self.agrees else 'DISAGREES'} with the plain path"
         return f"{verdict} on a sample of {count(self.rows, 'row')}" + (
             f": {'; '.join(measures)}." if measures else "."
         )
 
     @classmethod
-    def of_row(cls, feature: str, row_id: str, columns: list[tuple[Column, pa.Array, pa.Array]]) -> Self:
+    def of_row(
+        cls, feature: str, row_id: str, columns: list[tuple[Column, pa.Array, pa.Array]], tolerance: Tolerance = FLOAT32
+    ) -> Self:
         """Each column's stored and recomputed value, as arrays of one."""
-        row = cls(feature, rows=1)
+        row = cls(feature, rows=1, tolerance=tolerance)
         faults = [f"{each.name} {fault}" for each, *pair in columns if (fault := row._compare(each, *pair))]
         if row.equal_words < row.words:  # the row's other values, such as a confidence, follow from its words
-            is_near = row.equal_words >= min(MIN_TOKEN_SHARE_OF_A_ROW * row.words, row.words - 1)
+            is_near = row.equal_words >= min(tolerance.of_a_row * row.words, row.words - 1)
             faults = [] if is_near else [f"{row.equal_words:,} of its {row.words:,} words are equal"]
-        if row.equal_tokens < MIN_TOKEN_SHARE_OF_A_ROW * row.tokens:
+        if row.equal_tokens < tolerance.of_a_row * row.tokens:
             faults.append(f"{row.equal_tokens:,} of its {row.tokens:,} tokens are equal")
         if faults:
             row.disagreements[row_id] = faults[0]
@@ -99,7 +100,7 @@ class Agreement:
             return None if _same_pictures(stored, fresh) else "has other pixels"
         ours, theirs = _tensor(stored), _tensor(fresh)
         if ours is None or theirs is None or column.role == "shape":
-            is_same = _same_values(stored[0].as_py(), fresh[0].as_py(), _leeway(column))
+            is_same = _same_values(stored[0].as_py(), fresh[0].as_py(), _leeway(column, self.tolerance))
             return None if is_same else "has another value"
         if ours.shape != theirs.shape:
             return f"has the shape {list(ours.shape)}, and {list(theirs.shape)} when recomputed"
@@ -118,12 +119,12 @@ class Agreement:
         apart = np.abs(ours - theirs).max(axis=-1) > ROUNDING
         our_norm, their_norm = np.linalg.norm(ours, axis=-1), np.linalg.norm(theirs, axis=-1)
         cosines = (ours * theirs).sum(axis=-1) / np.maximum(our_norm * their_norm, 1e-300)
-        cosine = float(cosines[apart | (cosines >= MIN_COSINE)].min(initial=1))
+        cosine = float(cosines[apart | (cosines >= self.tolerance.cosine)].min(initial=1))
         self._note_cosine(cosine)
-        if cosine < MIN_COSINE:
+        if cosine < self.tolerance.cosine:
             return f"has a frame with a cosine of {cosine:.4f}"
-        if (apart & (np.abs(our_norm - their_norm) > MAX_NORM_CHANGE * their_norm)).any():
-            return f"has a frame whose norm is over {MAX_NORM_CHANGE:.0%} off"
+        if (apart & (np.abs(our_norm - their_norm) > self.tolerance.norm_change * their_norm)).any():
+            return f"has a frame whose norm is over {self.tolerance.norm_change:.0%} off"
         return None
 
 
@@ -140,9 +141,9 @@ def _tensor(cell: pa.Array) -> NDArray[Any] | None:
     return np.reshape(values.to_numpy(zero_copy_only=False), shape) if is_number else None
 
 
-def _leeway(column: Column) -> float:
+def _leeway(column: Column, tolerance: Tolerance) -> float:
     least, most = column.bounds or (None, None)
-    return ROUNDING if least is None or most is None else MAX_CHANGE_IN_BOUNDS * (most - least)
+    return ROUNDING if least is None or most is None else tolerance.change_in_bounds * (most - least)
 
 
 def _same_values(ours: Any, theirs: Any, leeway: float = ROUNDING) -> bool:

@@ -1,8 +1,6 @@
 """Computes a sample of a release's rows again, by each library's plain path, one clip at a time."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -13,7 +11,7 @@ from prebake.features import Cutter, Feature
 from prebake.features.inputs import FromFeature, FromMedia
 from prebake.features.loaded import LoadedFeature
 from prebake.features.models import model_path
-from prebake.features.tuning import TUNING
+from prebake.features.tuning import tuning_off
 from prebake.media.kinds import Medium
 from prebake.media.payload import Payload
 from prebake.plan.pins import pin_feature
@@ -27,6 +25,7 @@ from prebake.store.run import PlannedFeature
 from prebake.store.workspace import Workspace
 from prebake.verify.agreement import Agreement
 from prebake.verify.draw import Draw, Drawn
+from prebake.verify.tolerance import tolerance_of
 
 Kind = TypeVar("Kind", bound=Feature)
 
@@ -60,8 +59,9 @@ def match_feature(
 
 def recompute(recipe: Recipe, feature: Feature, planned: PlannedFeature, draw: Draw) -> Agreement:
     """A sample that turns out to have changed goes to `draw.left_out`."""
-    agreement, spec = Agreement(feature.label), feature.describe(model_path(feature, planned.model))
-    with _tuning_off():
+    agreement = Agreement(feature.label, tolerance=tolerance_of(feature))
+    spec = feature.describe(model_path(feature, planned.model))
+    with tuning_off():
         encoder = LoadedFeature(feature, planned.model, recipe.device)
         for sample, given in _inputs(recipe, feature, draw):
             result = _encode(recipe, encoder, given)
@@ -77,7 +77,7 @@ def recompute(recipe: Recipe, feature: Feature, planned: PlannedFeature, draw: D
                     for column in spec.columns
                     if not column.derive
                 ]
-                found = Agreement.of_row(feature.label, sample.id, pairs)
+                found = Agreement.of_row(feature.label, sample.id, pairs, agreement.tolerance)
             if sample.may_have_changed and not found.agrees:
                 draw.left_out[sample.id] = PROBABLY_CHANGED
             else:
@@ -124,14 +124,3 @@ def read_media(title: str, media: Medium, draw: Draw) -> Iterator[tuple[Drawn, P
             else:
                 yield sample, payload
             advance(1)
-
-
-@contextmanager
-def _tuning_off() -> Iterator[None]:
-    before = os.environ.get(TUNING)
-    os.environ[TUNING] = "off"
-    try:
-        yield
-    finally:
-        del os.environ[TUNING]
-        os.environ.update({} if before is None else {TUNING: before})

@@ -45,10 +45,7 @@ class Verdict:
     @property
     def failure(self) -> str | None:
         guesses = list(self.left_out.values()).count(PROBABLY_CHANGED)
-        if failed := {each.feature for each in self.agreements if not each.agrees}:
-            precisions = {each.facts.get("precision") for each in self.release.features if each.name in failed}
-            if precisions.isdisjoint({None, "float32"}):
-                return "The rows disagree, as they may with a lower `precision`. Use float32 for rows that repeat."
+        if not all(each.agrees for each in self.agreements):
             return (
                 "The stored rows are not what the library's plain path gives here. Do not train on them yet. To see "
                 "if the fast path is the cause, run the recipe with PREBAKE_TUNING=off in a new --workspace, with "

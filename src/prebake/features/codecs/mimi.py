@@ -1,6 +1,7 @@
 """Mimi, through transformers."""
 
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -24,7 +25,8 @@ class Mimi:
         self.codebooks: int = self.model.config.num_quantizers
         self.codebook_size: int = self.model.config.codebook_size
         self._wanted = max(codebooks, self.model.config.num_semantic_quantizers)
-        self._encoder, self._padding = self.model.encoder, ClipPadding()
+        self._encoder = self.model.encoder if hasattr(self.model.encoder, "downsample") else _EarlierEncoder(self.model)
+        self._hop, self._padding = config.hop, ClipPadding()
         self._convolutions = [layer for layer in self._encoder.modules() if isinstance(layer, MimiConv1d)]
         settings = self._encoder.config
         is_known = settings.use_causal_conv and settings.pad_mode != "reflect" and settings.sliding_window
@@ -35,18 +37,19 @@ class Mimi:
         if len(lengths) == 1:
             latents = self._encoder(audio[:, None]).latents
             return latents, [latents.shape[2]]
-        samples = torch.tensor(lengths, device=audio.device)
-        self._padding.begin(samples, audio.shape[1])
-        return self._encoder(audio[:, None]).latents, self.model.get_encoded_length(samples).tolist()
+        self._padding.begin(torch.tensor(lengths, device=audio.device), audio.shape[1])
+        # The library's own count of frames would copy to a GPU for each layer.
+        return self._encoder(audio[:, None]).latents, [-(-length // self._hop) for length in lengths]
 
     def latents_in_tiles(self, audio: torch.Tensor, frames: int) -> torch.Tensor:
         """Attention sees 80 s back through all its layers, so it carries the library's cache from tile to tile."""
         seanet, cache = self._encoder.encoder_seanet, None
+        keyword = "past_key_values" if isinstance(self._encoder, _EarlierEncoder) else "cache"
         steps = in_tiles(seanet, audio[:, None], Reach(*span_of(seanet), 0), frames).mT
         for tile in steps.split(min(frames, ATTENTION_STEPS), dim=1):
-            output = self._encoder.encoder_transformer(tile, cache=cache, use_cache=True)
+            output = self._encoder.encoder_transformer(tile, use_cache=True, **{keyword: cache})
             tile.copy_(output.last_hidden_state)
-            cache = output.cache
+            cache = output[keyword]
         downsample = self._encoder.downsample
         return in_tiles(downsample, steps.mT, Reach(*span_of(downsample), 0), frames)
 
@@ -78,6 +81,19 @@ class Mimi:
         first, rest = torch.nn.Sequential(*seanet.layers[:split]), torch.nn.Sequential(*seanet.layers[split:])
         reach = Reach(*span_of(first), 0)
         patches.set(seanet, forward=lambda x, **_: rest(in_tiles(first, x, reach, CACHED_SAMPLES // reach.hop)))
+
+
+class _EarlierEncoder(torch.nn.Module):
+    """transformers 5.17, which a GPU host may come with, keeps these three parts on the model itself."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.config, self.encoder_seanet = model.config, model.encoder
+        self.encoder_transformer, self.downsample = model.encoder_transformer, model.downsample
+
+    def forward(self, audio: torch.Tensor) -> SimpleNamespace:
+        steps = self.encoder_transformer(self.encoder_seanet(audio).mT, use_cache=False).last_hidden_state
+        return SimpleNamespace(latents=self.downsample(steps.mT))
 
 
 def load_mimi(config: CodecConfig) -> Any:

@@ -15,12 +15,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from prebake.features.loading import check_fit, reading_config, reading_weights
 from prebake.features.teachers.config import TeacherConfig
+from prebake.features.teachers.front_end import tile_front_end
 from prebake.features.teachers.padding import ClipEnds
 from prebake.features.tuning.layers import speed_up_layers
 from prebake.features.tuning.patches import Patches
-from prebake.features.tuning.tiles import Reach, in_tiles, span_of
-
-CACHED_SAMPLES = 10_240  # the first convolutions' tensors for so many stay in the CPU's cache
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 _PRETRAINING_ONLY = ("modality_encoders.AUDIO.decoder.", "_ema")
@@ -54,13 +52,7 @@ class Emotion2vecTeacher:
         for layer in self._model.modules():
             if isinstance(layer, AltAttention) and not layer.cosine_attention:
                 patches.set(layer, forward=partial(_attend, layer))
-        front_end = self._model.modality_encoders["AUDIO"].local_encoder
-        if not any(isinstance(layer, torch.nn.GroupNorm) for layer in front_end.modules()):  # it sees all of time
-            first, rest = front_end.conv_layers[:3], front_end.conv_layers[3:]
-            first, rest = torch.nn.Sequential(*first), torch.nn.Sequential(*rest)
-            hop, span = span_of(first)
-            reach = Reach(hop, 0, span)
-            patches.set(front_end, forward=lambda x: rest(in_tiles(first, x[:, None], reach, CACHED_SAMPLES // hop)))
+        tile_front_end(patches, self._model.modality_encoders["AUDIO"].local_encoder)
 
 
 def _attend(layer: Any, x: torch.Tensor, padding_mask: None, alibi_bias: torch.Tensor | None) -> Any:

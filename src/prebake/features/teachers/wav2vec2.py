@@ -9,8 +9,11 @@ import transformers
 from prebake.console import log
 from prebake.features.pretrained import load_pretrained
 from prebake.features.teachers.config import PREPROCESSOR_FILES, TeacherConfig
+from prebake.features.teachers.front_end import tile_front_end
 from prebake.features.teachers.head import classify_frames, mixes_layers
 from prebake.features.teachers.padding import ClipEnds
+from prebake.features.tuning.layers import speed_up_layers
+from prebake.features.tuning.patches import Patches
 
 _AUTO_CLASSES = {
     None: "AutoModel",
@@ -25,7 +28,8 @@ class Wav2Vec2Teacher:
         self._model = _load(config).to(device)
         self._base = self._model.base_model
         self._ends = ClipEnds(config, self._base.feature_extractor, self._base.encoder.pos_conv_embed)
-        self.speed_up, self.batch_exactly = None, self._ends.show
+        self.batch_exactly = self._ends.show
+        warnings.filterwarnings("ignore", "Support for mismatched key_padding_mask")  # WavLM's own masks
         self._layer = layer if layer < config.depth else None
         self._has_head = config.head is not None
         if not self._has_head:
@@ -33,16 +37,18 @@ class Wav2Vec2Teacher:
 
     def __call__(self, audio: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
         padding = self._ends.begin(audio, lengths)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Support for mismatched key_padding_mask")  # WavLM's own masks
-            output = self._base(
-                audio,
-                attention_mask=None if padding is None else ~padding,
-                output_hidden_states=mixes_layers(self._model) or self._layer is not None,
-                return_dict=True,
-            )
+        output = self._base(
+            audio,
+            attention_mask=None if padding is None else ~padding,
+            output_hidden_states=mixes_layers(self._model) or self._layer is not None,
+            return_dict=True,
+        )
         states = output.last_hidden_state if self._layer is None else output.hidden_states[self._layer]
         return states, classify_frames(self._model, output) if self._has_head else None
+
+    def speed_up(self, patches: Patches) -> None:
+        speed_up_layers(patches, self._base)
+        tile_front_end(patches, self._base.feature_extractor)
 
 
 def _load(config: TeacherConfig) -> Any:

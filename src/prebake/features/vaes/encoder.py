@@ -10,9 +10,11 @@ import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from prebake.console import count, log
 from prebake.errors import Reject
 from prebake.features.base import Encoder
-from prebake.features.device import inference
+from prebake.features.compute import Precision
+from prebake.features.device import computing_in, inference, warn_if_unsuited
 from prebake.features.framed import ClipDecoder
 from prebake.features.loading import check_fit, reading_weights
 from prebake.features.vaes.config import COSMOS, IMAGE, VaeConfig
@@ -22,13 +24,15 @@ from prebake.media.payload import Seconds
 from prebake.store.cache import Row
 
 GPU_BATCH_SECONDS = 1.0  # 25 images, or a few short clips
-IMAGES_AT_ONCE = {"cuda": 25, "cpu": 1}  # of a video, through a VAE that knows only images
+GPU_PIXELS_AT_ONCE = 2 << 20  # through a VAE that knows only images: 5 frames of 480×832, or 2 of 720p
 
 
 class Vae:
-    def __init__(self, config: VaeConfig, device: str, tile: bool) -> None:
-        self._config, self._tile = config, tile
+    def __init__(self, config: VaeConfig, device: str, precision: Precision, tile: bool) -> None:
+        self._config, self._precision, self._tile = config, precision, tile
         self.device = torch.device(device)
+        self._pixels_at_once = GPU_PIXELS_AT_ONCE if self.device.type == "cuda" else 0
+        warn_if_unsuited(self.device, precision)
         self._vae = _load(config).to(self.device)
         if tile:
             self._vae.enable_tiling()
@@ -49,16 +53,33 @@ class Vae:
 
     def _encode(self, pixels: torch.Tensor) -> torch.Tensor:
         if self._config.class_name == IMAGE:
-            images = pixels.transpose(1, 2).flatten(0, 1)
-            latents = torch.cat([self._mode(some) for some in images.split(IMAGES_AT_ONCE[self.device.type])])
+            latents = self._modes_of_images(pixels.transpose(1, 2).flatten(0, 1))
             return latents.unflatten(0, (len(pixels), -1)).transpose(1, 2)  # type: ignore[no-any-return]
         if self._tile and self._config.class_name == COSMOS:  # its `enable_tiling` does nothing
             return encode_in_tiles(self._mode, pixels, self._config.space_factor)
         return self._mode(pixels)
 
+    def _modes_of_images(self, images: torch.Tensor) -> torch.Tensor:
+        """A few at a time, and half as many for good when memory runs out: a smaller batch cannot split one clip."""
+        area, done = images.shape[2] * images.shape[3], []
+        while len(images):
+            some = images[: max(self._pixels_at_once // area, 1)]
+            try:
+                with inference():
+                    done.append(self._mode(some))
+            except MemoryError:
+                if len(some) == 1:
+                    raise
+                self._pixels_at_once = len(some) // 2 * area
+                log.warning("Out of memory; the VAE now takes %s of this size at once.", count(len(some) // 2, "frame"))
+            else:
+                images = images[len(some) :]
+        return torch.cat(done)
+
     def _mode(self, pixels: torch.Tensor) -> torch.Tensor:
-        latents: torch.Tensor = self._vae.encode(pixels).latent_dist.mode()
-        return latents
+        with computing_in(self._precision, self.device):
+            latents: torch.Tensor = self._vae.encode(pixels).latent_dist.mode()
+        return latents.float()
 
     def _normalise(self, latents: torch.Tensor) -> torch.Tensor:
         config = self._config

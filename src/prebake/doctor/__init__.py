@@ -1,0 +1,1 @@
+"""`prebake doctor`: whether this host computes each model rightly, and how fast."""

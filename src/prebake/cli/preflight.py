@@ -10,6 +10,7 @@ from prebake.cli.arguments import RecipeFile, WorkspaceFolder
 from prebake.cli.reporting import reporting
 from prebake.errors import EXIT_TERMINAL
 from prebake.preflight.check import check_recipe
+from prebake.preflight.joined import joined_audio
 from prebake.preflight.starter import write_starter
 from prebake.store.workspace import workspace_for
 
@@ -34,9 +35,13 @@ def check(
     recipe: RecipeFile,
     workspace: WorkspaceFolder = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Look at only N samples.")] = None,
+    joined: Annotated[bool, typer.Option("--joined", help="Only list the audio that was joined end to end.")] = False,
 ) -> None:
     """Show what a run would find and cost, and every problem in its way. Computes and publishes nothing."""
     with reporting():
+        if joined:
+            print(joined_audio(recipe, workspace_for(recipe, workspace)))
+            return
         findings = check_recipe(recipe, workspace_for(recipe, workspace), limit)
     print(findings)
     if findings.problems:

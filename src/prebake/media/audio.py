@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from prebake.errors import PassingReject
 from prebake.media.payload import Payload, Seconds
 from prebake.media.sound.by_ffmpeg import seconds_by_ffmpeg
+from prebake.media.sound.joins import part_starts
 from prebake.media.sound.mono import mono_blocks
 from prebake.media.sound.spans import open_sound
 from prebake.media.sound.track import HELD, MAX_SECONDS
@@ -68,6 +69,7 @@ def estimate_seconds(file: BinaryIO) -> Seconds:
     try:
         with soundfile.SoundFile(file) as sound:
             seconds: Seconds = sound.frames / sound.samplerate
+        seconds *= size / [*part_starts(file), size][1]  # of a joined file, that was its first part's
     except soundfile.LibsndfileError:
         seconds = seconds_by_ffmpeg(file)
     is_likely = 0 < seconds <= max(MAX_SECONDS, size / _LEAST_BYTES_PER_SECOND)

@@ -54,6 +54,11 @@ class Payload:
     def open(self) -> AbstractContextManager[BinaryIO]:
         return self.extent.open() if self.extent else io.BytesIO(self.data)
 
+    def part(self, start: int, stop: int) -> "Payload":
+        if not self.extent:
+            return Payload(self.data[start:stop])
+        return Payload(b"", extent=self.extent._replace(offset=self.extent.offset + start, size=stop - start))
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process shares no `decoded`."""
         return partial(Payload, extent=self.extent, companions=self.companions), (self.data, self.span)

@@ -126,6 +126,8 @@ class Chain:
         unknown, outcomes = ledger.samples["seconds"].filter(ledger.waiting), []
         for step in steps:
             rows = self.keeper.to_measure(ledger, step)
+            if step == self.recipe.cutter_step(ledger.source):
+                rows &= ~ledger.cues
             asked = self._inputs(ledger, step, rows)
             absent = self.known.lookup(step).find(asked["digest"]) < 0
             rejects = self.known.rejects(step, retrying)

@@ -44,6 +44,10 @@ class Ledger:
         return np.logical_not(mask_of(settled) | self.waiting)
 
     @property
+    def cues(self) -> Mask:
+        return mask_of(self.samples["is_cue"])
+
+    @property
     def partition(self) -> Partition:
         return Partition(self.samples.drop_columns(ORIGIN), self.metadata)
 

@@ -29,14 +29,18 @@ class SpanColumns:
 
     def __init__(self, listing: Manifest, cut: Collection[str], keep_text: bool) -> None:
         filled: dict[str, set[str]] = {source.name: {"id"} for source in listing.sources}
+        self._without_text, cued = set() if keep_text else set(cut), set()
         for each in filter(len, listing.partitions()):
             names = (name for name in listing.schema.names if each.metadata[name].null_count < len(each))
-            filled[each.samples["source"][0].as_py()].update(names)
+            filled[source := each.samples["source"][0].as_py()].update(names)
+            cued |= {source} if each.samples["is_cue"].null_count < len(each) else set()
         self._names: dict[str, dict[str, str]] = {}
         types = {"id": pa.string()}
         for source, own in filled.items():
             fields = [each for each in listing.schema if each.name in own]
-            fields = [each for each in fields if each.name != "text" or keep_text or source not in cut]
+            fields = [
+                each for each in fields if each.name != "text" or source in cued or source not in self._without_text
+            ]
             self._names[source] = {each.name: _new_name(each, source in cut, listing.schema) for each in fields}
             types |= {self._names[source][each.name]: each.type for each in fields}
         first = {name: types[name] for name in ("id", "text") if name in types}
@@ -46,6 +50,10 @@ class SpanColumns:
     def shape(self, ledger: Ledger) -> None:
         names = self._names[ledger.source]
         ledger.metadata = conform(ledger.metadata.select(list(names)).rename_columns([*names.values()]), self.schema)
+        if ledger.source in self._without_text and "text" in names:  # only a cue's is true of a part
+            ledger.metadata = with_values(
+                ledger.metadata, "text", ~ledger.cues, pa.nulls((~ledger.cues).sum(), pa.string())
+            )
 
 
 def _new_name(column: pa.Field, is_cut: bool, listed: pa.Schema) -> str:
@@ -61,8 +69,11 @@ def _new_name(column: pa.Field, is_cut: bool, listed: pa.Schema) -> str:
 
 
 def cut(ledger: Ledger, cutter: Cutter, step: int, known: Known) -> None:
-    """Every open sample has the cutter's row. The others stay as they are, in their places."""
-    files = ledger.open
+    """Every open sample but a cue has the cutter's row. The others stay as they are, in their places."""
+    files, cues = ledger.open & ~ledger.cues, ledger.open & ledger.cues
+    for name in ("offset", "duration") if cues.any() else ():
+        times = pc.struct_field(ledger.samples["location"].filter(cues), name)
+        ledger.metadata = with_values(ledger.metadata, name, cues, times)
     entries = known.entries(step, ledger.samples["digest"].filter(files))
     ledger.put("seconds", files, entries["_seconds"])
     found = list(_spans(cutter, entries, known.lookup(step).cache))
@@ -103,7 +114,7 @@ def in_milliseconds(
 
 def _become_spans(ledger: Ledger, milliseconds: np.ndarray) -> None:
     """Each open sample is a copy of its file's, and has a start and an end within it."""
-    rows = ledger.open
+    rows = ledger.open & ~ledger.cues
     copies = ledger.samples.filter(rows)
     place = dict(zip(LOCATION.names, copies["location"].combine_chunks().flatten(), strict=True))
     within = np.round(1000 * place["offset"].fill_null(0).to_numpy())  # a table's span is cut further

@@ -15,6 +15,7 @@ from prebake.media.kinds import Medium
 from prebake.options import beside_recipe
 from prebake.sources.columns import Columns
 from prebake.sources.filters import Fields, Where
+from prebake.sources.joining import lengths_of
 from prebake.sources.reading import Told
 from prebake.sources.rows import Content
 from prebake.sources.splits import DEFAULT_SPLIT, Splits
@@ -28,6 +29,7 @@ class Sample:
     content: Content | Reject
     metadata: dict[str, Any]
     split: str = DEFAULT_SPLIT
+    is_cue: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Source(Told):
     splits: Splits | None = None
     cut: Cut | None = None
     exclude: Annotated[list[str] | Path, BeforeValidator(_ids_or_path)] = []
+    recompute: list[str] = []  # the ids or keys of files whose cached rows are not to be used
 
     @field_validator("constants")
     @classmethod
@@ -91,7 +94,7 @@ class Source(Told):
 
     def settings(self, media: Medium) -> str:
         """All that shapes its listing, but for its files and the code."""
-        return ascii((self.model_dump(exclude={"cut", "exclude"}), bool(self.cut), media.name))
+        return ascii((self.model_dump(exclude={"cut", "exclude"}), self.cut and lengths_of(self.cut), media.name))
 
     @abstractmethod
     def scan(self, workspace: Workspace, limit: int | None, media: Medium) -> Listing:

@@ -74,6 +74,11 @@ def digest_of_span(file: Digest, span: Span | None) -> Digest:
     return digest_of_values(file, *span) if span else file
 
 
+def renewed(file: Digest) -> Digest:
+    """For `recompute`. Under a new key, the row is computed and published again, and no other is."""
+    return digest_of_values(file, "recompute")
+
+
 def digest_of_files(file: Digest, companions: dict[str, Digest]) -> Digest:
     return digest_of_values(file, companions) if companions else file
 

@@ -79,6 +79,7 @@ def _entry(source: str, sample: Sample) -> dict[str, Any]:
         "digest": content.digest,
         "file_digest": content.file_digest,
         "seconds": content.seconds,
+        "is_cue": sample.is_cue or None,
         "location": content.location.dumps(),
     }
 

@@ -12,7 +12,15 @@ import pyarrow.parquet as pq
 from prebake.errors import Reject
 from prebake.media.extent import Extent
 from prebake.media.payload import Once, Payload, Value
-from prebake.sources.location import MOST_HELD_BYTES, Cell, Location, digest_of_files, digest_of_span, media_bytes
+from prebake.sources.location import (
+    MOST_HELD_BYTES,
+    Cell,
+    Location,
+    digest_of_files,
+    digest_of_span,
+    media_bytes,
+    renewed,
+)
 from prebake.store.digests import Digest, digest_of, digest_of_stream
 from prebake.store.formats import is_damage, open_for_arrow
 
@@ -34,7 +42,7 @@ class PayloadReader:
             payload, digest = self._read(location)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise Reject("source_changed", "the file went away after the run was planned") from None
-        if digest_of_span(digest, location.span) != expected:
+        if digest_of_span(digest, location.span) != expected != digest_of_span(renewed(digest), location.span):
             raise _changed()
         return replace(payload, span=location.span)
 

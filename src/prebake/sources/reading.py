@@ -37,12 +37,17 @@ def _names_splits(told: Any) -> Any:
     return {str(name): split for name, split in told.items()} if isinstance(told, dict) else told
 
 
+def _as_names(told: Any) -> Any:
+    return [told] if isinstance(told, str) else told
+
+
 class Told(Options):
     """The keys of a source that leave nothing to guess."""
 
     encoding: Annotated[str, AfterValidator(_is_an_encoding)] | None = None  # of the files that are not Unicode
     decimal: Literal[".", ","] | None = None
     times: Annotated[str | float | Literal[False] | None, BeforeValidator(_is_a_unit)] = None
+    cues: Annotated[bool | list[str] | None, BeforeValidator(_as_names)] = None  # a language, a format or tiers
     split: str | None = None
     as_split: Annotated[str | dict[str, str] | None, BeforeValidator(_names_splits)] = None
 

@@ -54,6 +54,7 @@ class ListedRow:
     likely_span: Span | None = None  # which the file's length will confirm or rule out
     measured: Callable[["ListedRow", Seconds], None] | None = None  # settles `span`, once that length is known
     companions: Mapping[str, str] = field(default_factory=lambda: _ALONE)  # names by role, for several files
+    is_cue: bool = False  # a span from a timed transcript, which `cut` joins and never cuts
     may_repeat: bool = True  # not if its layout knows that no other row has its key
 
     @property

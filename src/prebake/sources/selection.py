@@ -64,6 +64,7 @@ class Selector:
         self.filter = Filter(source.where)
         self.splitter = Splitter(source.splits or {})
         self._start = f"{source.label}/"
+        self.recompute = {key for each in source.recompute for key in (each, each.removeprefix(self._start))}
         self._firsts: dict[str, ListedRow] = {}  # by key
 
     def chosen(self, rows: Iterable[ListedRow], seen: Sightings) -> Iterator[ListedRow]:
@@ -168,6 +169,8 @@ class Selector:
             cause = f"`where` and `splits` leave out all {left_out:,}. Loosen them" if left_out else "Correct its path"
             if not left_out and seen.skipped["other_media"]:
                 cause = "Its media are of a kind that the recipe's features do not read. Correct one or the other"
+            if not left_out and seen.skipped["cue_length"]:
+                cause = "None of its cues fits the lengths of `cut`. Widen them"
             raise NothingSelected(f"The source {self.where} has no samples. {cause}.")
 
 

@@ -55,6 +55,13 @@ class Tree(ABC):
     def distinct_media(self) -> list[str]:
         return [name for name in self.media_names if not self.is_linked_again(name)]
 
+    def has_file(self, name: str) -> bool:
+        return self.names[(place := bisect_left(self.names, name)) : place + 1] == [name]
+
+    def has_files_in(self, folder: str) -> bool:
+        place = bisect_left(self.names, f"{folder}/")
+        return any(name.startswith(f"{folder}/") for name in self.names[place : place + 1])
+
     def is_linked_again(self, name: str) -> bool:
         """Whether a link leads to it, in a folder that has another name too. Only a table can ask for it."""
         return False
@@ -169,6 +176,9 @@ class FolderTree(Tree):
 
     def stamp(self, status: os.stat_result) -> str | None:
         return stamp_of(status)
+
+    def has_file(self, name: str) -> bool:
+        return os.path.isfile(self._path(name))  # even beside a table that lies outside `root`
 
     def has_folder(self, name: str) -> bool:
         return os.path.isdir(os.path.join(self.root, name))  # even an empty one

@@ -45,6 +45,7 @@ SAMPLES = pa.schema(
         "file_digest": pa.string(),  # of the whole file, for a span
         "seconds": pa.float64(),  # an estimate, for a whole file
         "location": LOCATION,
+        "is_cue": pa.bool_(),  # a span from a timed transcript, which no cutter cuts
         "reason": pa.string(),  # set, with `detail`, for a reject
         "detail": pa.string(),
         "feature": pa.string(),  # the one that rejected it, unless its source did

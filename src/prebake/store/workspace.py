@@ -60,6 +60,9 @@ class Workspace:
         """By its hash on the Hub, so that no repo, revision or name has it fetched twice."""
         return self.root / "hub" / file_hash[:2] / file_hash
 
+    def unpacked(self, archive_hash: str) -> Path:
+        return self.root / "unpacked" / archive_hash
+
     def digest_memory(self, folder: Path) -> Path:
         return self.root / "digests" / f"{digest_of_values(str(folder))[:32]}.parquet"
 

@@ -78,7 +78,10 @@ def draw(folder: Path, release: Release, recipe: Recipe, workspace: Workspace, s
         listing = build_manifest(stocked(sources, stock), workspace, limit, recipe.media)
         cut = tuple(f"{source.label}/" for source in sources if source.cut)
         spans = [name for name in rows if name.startswith(cut)]
-        now = _among(listing, [name for name in rows if not name.startswith(cut)]) | _cut_from(listing, spans)
+        listed = _among(listing, list(rows))
+        now = _cut_from(listing, spans) | {
+            name: each for name, each in listed.items() if each["is_cue"] or name not in spans
+        }
         local = tuple(f"{source.label}/" for source in sources if source.local_paths)
         result = _sort_out(rows, now, _recorded(release, workspace, list(rows)), release, local)
         stock.bring(sample.location.files for sample in result.samples)

@@ -17,16 +17,16 @@ _SEARCHED_BYTES = 1 << 16
 
 def has_cut_container(file: BinaryIO) -> bool:
     """For the formats of which libsndfile says nothing, or that it leaves to FFmpeg when they are cut."""
-    head, end = _peek(file, 0, 12), file.seek(0, os.SEEK_END)
+    head, end = peek(file, 0, 12), file.seek(0, os.SEEK_END)
     if head.startswith(b"OggS"):
         start = _last_ogg_page(file, end)
-        page = _peek(file, start, 27 + 255)
+        page = peek(file, start, 27 + 255)
         if len(page) < 27 or not page[5] & 4:  # the end-of-stream flag
             return True
         return end - start < 27 + page[26] + sum(page[27 : 27 + page[26]])
     position = 8
     while head.startswith(b"caff") and position < end:
-        chunk = _peek(file, position, 12)
+        chunk = peek(file, position, 12)
         size = int.from_bytes(chunk[4:], signed=True)
         if chunk[:4] == b"data" or size < 0:  # a size of -1 runs to the end
             return position + 12 + size > end
@@ -36,7 +36,7 @@ def has_cut_container(file: BinaryIO) -> bool:
 
 def is_cut_off(sound: soundfile.SoundFile, file: BinaryIO) -> bool:
     if sound.format == "NIST":
-        stated = _SPHERE_LENGTH.search(_peek(file, 0, 1024))
+        stated = _SPHERE_LENGTH.search(peek(file, 0, 1024))
         return bool(stated and int(stated[1]) > sound.frames)
     return any(
         int(stated) > int(actual) + 1 and not _is_placeholder(int(stated))  # + 1: a missing pad byte
@@ -50,32 +50,31 @@ def _is_placeholder(size: int) -> bool:
 
 
 def mp3_states_its_length(file: BinaryIO) -> bool:
-    head = _past_tags(file)
+    head = peek(file, after_id3(file, 0), 64)
     return b"Xing" in head or b"Info" in head
 
 
 def has_foreign_tag(file: BinaryIO) -> bool:
     """An MP3's tag, before something else."""
-    return _peek(file, 0, 3) == b"ID3" and not _past_tags(file).startswith(b"\xff")
+    return (start := after_id3(file, 0)) > 0 and peek(file, start, 1) != b"\xff"
 
 
-def _past_tags(file: BinaryIO) -> bytes:
-    start = 0
-    while (head := _peek(file, start, 64)).startswith(b"ID3"):
+def after_id3(file: BinaryIO, start: int) -> int:
+    while (head := peek(file, start, 10)).startswith(b"ID3"):
         start += 10 + sum(byte << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0), strict=False))
-    return head
+    return start
 
 
 def _last_ogg_page(file: BinaryIO, end: int) -> int:
     """`end` if there is none."""
     for stop in range(end, 0, -_SEARCHED_BYTES):
         start = max(stop - _SEARCHED_BYTES, 0)
-        if (found := _peek(file, start, stop - start + len(_OGG_PAGE)).rfind(_OGG_PAGE)) >= 0:
+        if (found := peek(file, start, stop - start + len(_OGG_PAGE)).rfind(_OGG_PAGE)) >= 0:
             return start + found
     return end
 
 
-def _peek(file: BinaryIO, start: int, size: int) -> bytes:
+def peek(file: BinaryIO, start: int, size: int) -> bytes:
     """libsndfile may have the file open, and expects it to stay where it was."""
     position = file.tell()
     file.seek(start)

@@ -5,15 +5,17 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import BinaryIO
 
 import soundfile
 
+from prebake.console import count
 from prebake.errors import Reject
 from prebake.media.payload import Payload
 from prebake.media.sound.by_ffmpeg import open_with_ffmpeg
 from prebake.media.sound.headers import has_cut_container, has_foreign_tag, is_cut_off, mp3_states_its_length
+from prebake.media.sound.joins import part_starts
 from prebake.media.sound.track import BLOCK_VALUES, Channels, Limit, Track, check_whole
 
 _NO_LENGTH = 1 << 62
@@ -56,6 +58,35 @@ class _Forward(soundfile.SoundFile):
 def open_track(payload: Payload, limit: Limit) -> Iterator[Track]:
     """A file past the limit is refused as soon as that shows."""
     with payload.open() as file:
+        starts = part_starts(file)
+    if not starts[1:]:
+        with _open_part(payload, limit) as track:
+            yield track
+        return
+    with _open_part(payload.part(0, starts[1]), limit) as first:
+        parts = (payload.part(*ends) for ends in pairwise([*starts[1:], payload.size]))
+        yield Track(first.rate, first.channels, 0, _end_to_end(first, parts, limit))
+
+
+def _end_to_end(first: Track, others: Iterator[Payload], limit: Limit) -> Iterator[Channels]:
+    def blocks() -> Iterator[Channels]:
+        yield from first.blocks
+        for part in others:
+            with _open_part(part, limit) as track:
+                if (track.rate, track.channels) != (first.rate, first.channels):
+                    forms = (f"{each.rate} Hz in {count(each.channels, 'channel')}" for each in (first, track))
+                    raise Reject("mixed_parts", f"the file is joined from parts of {' and of '.join(forms)}")
+                yield from track.blocks
+
+    frames = 0
+    for block in blocks():
+        limit.check(frames := frames + len(block), first.channels, first.rate)
+        yield block
+
+
+@contextmanager
+def _open_part(payload: Payload, limit: Limit) -> Iterator[Track]:
+    with payload.open() as file:
         if not payload.size:
             raise Reject("empty", "the file has no bytes")
         if has_cut_container(file):
@@ -66,7 +97,7 @@ def open_track(payload: Payload, limit: Limit) -> Iterator[Track]:
             if sound is not None and 0 < sound.frames < _NO_LENGTH:  # else it was written as a stream
                 limit.check(sound.frames, sound.channels, sound.samplerate)
                 track = partial(Track, sound.samplerate, sound.channels)
-                if sound.format == "MP3" and not mp3_states_its_length(file):
+                if sound.subtype.startswith("MPEG") and not mp3_states_its_length(file):
                     yield track(0, _of_unknown_length(sound, payload, limit))
                 else:
                     seeks = sound.subtype.startswith(_SEEKS_EXACTLY)

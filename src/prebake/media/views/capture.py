@@ -81,7 +81,12 @@ def parse_capture(data: bytes) -> list[Frame]:
         place = ".".join(map(str, fault["loc"])) or "the top"
         raise Reject("bad_camera", f"the JSON is not a capture; at {place}: {fault['msg']}") from None
     shared = capture.model_dump(exclude={"frames"}, exclude_unset=True)
-    frames = [frame.model_copy(update=shared | frame.model_dump(exclude_unset=True)) for frame in capture.frames]
+    return checked_frames(
+        [each.model_copy(update=shared | each.model_dump(exclude_unset=True)) for each in capture.frames]
+    )
+
+
+def checked_frames(frames: list[Frame]) -> list[Frame]:
     for number, frame in enumerate(frames):
         if frame.is_fisheye or frame.camera_model.upper() not in _PINHOLES:
             model = "a fisheye" if frame.is_fisheye else frame.camera_model
@@ -92,11 +97,14 @@ def parse_capture(data: bytes) -> list[Frame]:
 
 
 def read_capture(payload: Payload, wanted: int) -> Shots:
-    frames = parse_capture(read_whole(payload, "the capture's JSON"))
+    return shots_of(parse_capture(read_whole(payload, "the capture's JSON")), payload, wanted)
+
+
+def shots_of(frames: list[Frame], payload: Payload, wanted: int) -> Shots:
     poses = checked_poses(np.array([[*frame.transform_matrix, (0, 0, 0, 1)][:4] for frame in frames], np.float64))
     checked_intrinsics(np.array([frame.intrinsics(Size(1, 1)) for frame in frames]))
-    if len(frames) != len(payload.companions):
-        raise Reject("count_mismatch", f"there are {len(payload.companions):,} images and {len(frames):,} poses")
+    if len(frames) != (images := sum(map(str.isdecimal, payload.companions))):
+        raise Reject("count_mismatch", f"there are {images:,} images and {len(frames):,} poses")
     shots = (_shot(number, frame, payload.companions[str(number)]) for number, frame in enumerate(frames[:wanted]))
     return Shots(from_opengl(poses), shots)
 

@@ -18,7 +18,8 @@ from prebake.media.png import encode_png
 from prebake.media.resize import Pixels, size_of
 from prebake.media.sizes import Size
 from prebake.media.views.cameras import Window, checked_intrinsics
-from prebake.media.views.capture import read_capture
+from prebake.media.views.capture import read_capture, shots_of
+from prebake.media.views.colmap import colmap_frames
 from prebake.media.views.depth import read_depths
 from prebake.media.views.files import read_whole
 from prebake.media.views.lyra import read_lyra
@@ -88,6 +89,8 @@ def _read(payload: Payload, viewing: Viewing) -> Shots:
     wanted = viewing.max_frames or sys.maxsize
     if "pose" in payload.companions:
         return read_lyra(payload, wanted, viewing.world_to_camera)
+    if "cameras" in payload.companions:
+        return shots_of(colmap_frames(payload), payload, wanted)
     return (read_realestate if "video" in payload.companions else read_capture)(payload, wanted)
 
 

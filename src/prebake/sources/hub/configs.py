@@ -25,7 +25,7 @@ _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.S)
 _SHARD = re.compile(r"data/([^/]+?)-[0-9]{5}-of-[0-9]{5}[^/]*\.[^/]*")
 _BETWEEN_WORDS = re.compile(r"[-._ 0-9/]")
 _NOT_DATA = {"README.md", "config.json", "dataset_info.json", "dataset_infos.json", "dataset_dict.json"}
-_DATA_SUFFIXES = TABLE_SUFFIXES | {".tar", ".zip", ".arrow", ".gz", ".lab"}
+_DATA_SUFFIXES = TABLE_SUFFIXES | {".tar", ".zip", ".arrow", ".gz", ".lab", ".tgz", ".bz2", ".tbz2", ".xz", ".txz"}
 
 
 def _by_split(data_files: Any) -> Any:

@@ -10,13 +10,16 @@ from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.hub import DatasetId
 from prebake.media.kinds import Medium, is_media, suffix_of
+from prebake.sources.archives import is_archive
 from prebake.sources.base import Listing, Source
 from prebake.sources.hub.configs import FilesBySplit, choose_config, files_by_split, read_configs
 from prebake.sources.hub.files import HubTree
 from prebake.sources.hub.packed import layout_of_packed
 from prebake.sources.hub.remote import take_snapshot
 from prebake.sources.hub.stock import HubStock
+from prebake.sources.layouts.corpora.kaldi import KALDI_FILE
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
+from prebake.sources.layouts.finder import is_for_tables
 from prebake.sources.layouts.loose import warn_of_unread_text
 from prebake.sources.layouts.scenes import scene_layout
 from prebake.sources.listing import select
@@ -25,7 +28,8 @@ from prebake.sources.rows import Layout, ListedRow
 from prebake.sources.selection import NothingSelected
 from prebake.sources.splits import is_same_split, no_such_split, split_by_table
 from prebake.sources.tables.records import TABLE_SUFFIXES
-from prebake.sources.tree import is_hidden
+from prebake.sources.tree import Tree, is_hidden
+from prebake.sources.unpacked import UnpackedTree, archives_to_unpack
 from prebake.store.workspace import Workspace
 
 _PACKED = (".parquet", ".tar")
@@ -57,16 +61,16 @@ class HubSource(Source):
             listing = Listing(self.hub, layout.name, remembered=tree.listings.used)
         return replace(listing, revision=repo.snapshot.commit)
 
-    def _scenes(self, repo: HubTree) -> tuple[HubTree, Layout]:
+    def _scenes(self, repo: HubTree) -> tuple[Tree, Layout]:
         """`datasets` has no rules for scenes, so the repo is read like a folder."""
         folder = f"{self.config}/" if self.config else ""
         names = [name for name in repo.snapshot.files if name.startswith(folder) and not is_hidden(name)]
         if folder and not names:
             raise TerminalError(f"{self.hub} has no folder {self.config!r}, which `config` names. Correct that.")
-        tree = replace(repo, visible=names)
+        tree = _unpacked(replace(repo, visible=names))
         return tree, scene_layout(tree, self.columns)
 
-    def _as_datasets_would(self, repo: HubTree, limit: int | None) -> tuple[HubTree, Layout]:
+    def _as_datasets_would(self, repo: HubTree, limit: int | None) -> tuple[Tree, Layout]:
         names = {name for name in repo.snapshot.files if not repo.media.is_other(name)}
         if (script := f"{posixpath.basename(self.hub)}.py") in names:
             raise TerminalError(
@@ -80,7 +84,7 @@ class HubSource(Source):
         config = choose_config(read_configs(card, standalone, self.hub), self.config, names, self.hub)
         splits, passed_over = files_by_split(config, names, self.hub)
         owners = self._split_of_each(splits)
-        tree, layout = self._layout(repo, owners, Wanted(self.columns, None, limit is None))
+        tree, layout = self._layout(repo, owners, Wanted(self.columns, None, limit is None, bool(self.cut)))
         if any(is_media(name) or _is_packed(name) for name in owners):  # else its tables read or count those clips
             layout.skipped["no_split"] += passed_over
         return tree, layout
@@ -103,7 +107,7 @@ class HubSource(Source):
                 owners[name] = None if name in owners else split
         return owners
 
-    def _layout(self, repo: HubTree, owners: dict[str, str | None], wanted: Wanted) -> tuple[HubTree, Layout]:
+    def _layout(self, repo: HubTree, owners: dict[str, str | None], wanted: Wanted) -> tuple[Tree, Layout]:
         """As in `datasets`, the commonest kind of file decides."""
         names = [name for name in repo.snapshot.files if not is_hidden(name)]
         kinds = Counter(suffix_of(name) for name in owners if _is_packed(name))
@@ -119,12 +123,16 @@ class HubSource(Source):
             tree = replace(repo, visible=visible, splits=owners)
             layout = find_layout(tree, wanted)
             return tree, replace(layout, rows=_in_these_splits(layout, tree), sections=None)
+        if not packed and (archives := list(filter(is_archive, owners))):
+            names = [name for name in names if not (is_archive(name) or self._is_of_another_split(name))]
+            unpacked = _unpacked(replace(repo, visible=_with_their_tables(archives, names, owners), splits=owners))
+            return unpacked, find_layout(unpacked, wanted)
         tree = replace(repo, visible=names, splits=owners)
         tables = TABLE_SUFFIXES - {".txt"} if any(map(repo.media.holds, names)) else ()
         files = [name for name in owners if (suffix_of(name) == packed if packed else suffix_of(name) in tables)]
         if not files:
             raise TerminalError(
-                f"{self.hub} has no Parquet files, plain tars or loose {repo.media.name} in this config and split. "
+                f"{self.hub} has no Parquet files, tars, zips or loose {repo.media.name} in this config and split. "
                 "Correct those settings; or download and unpack it, and give a `path`."
             )
         if packed == ".tar":
@@ -137,6 +145,17 @@ class HubSource(Source):
         return bool(self.split and split and not is_same_split(split, self.split))
 
 
+def _unpacked(tree: HubTree) -> Tree:
+    if not (files := {name: tree.snapshot.files[name] for name in archives_to_unpack(tree)}):
+        return tree
+    if tree.stock and tree.stock.budget and 2 * sum(file.size for file in files.values()) > tree.stock.budget:
+        raise TerminalError(
+            f"{tree.describe()} is in archives, which are unpacked whole and cannot be taken in waves. "
+            "Raise the disk budget to twice their size, or run with none."
+        )
+    return UnpackedTree(tree, list(files), hashes={name: file.hash for name, file in files.items()})
+
+
 def _is_packed(name: str) -> bool:
     return suffix_of(name) in _PACKED and posixpath.basename(name) != "metadata.parquet"
 
@@ -144,6 +163,10 @@ def _is_packed(name: str) -> bool:
 def _with_their_tables(clips: list[str], names: list[str], owners: dict[str, str | None]) -> list[str]:
     """A table or a transcript counts if it is in the config, or beside or above one of its clips."""
     folders = {"/".join(parts[:end]) for clip in clips for parts in [clip.split("/")] for end in range(len(parts))}
+    apart = {posixpath.dirname(name) for name in names if posixpath.basename(name) == KALDI_FILE}
+    folders |= {
+        each for each in map(posixpath.dirname, names) if is_for_tables(each) and posixpath.dirname(each) in folders
+    } | apart
     others = (name for name in names if not (is_media(name) or _is_packed(name) or name == "README.md"))
     return clips + [name for name in others if name in owners or posixpath.dirname(name) in folders]
 

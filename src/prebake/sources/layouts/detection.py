@@ -7,12 +7,16 @@ from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.columns import Columns
+from prebake.sources.layouts.corpora import kaldi_lists, lhotse_manifests
+from prebake.sources.layouts.cues import cued_layout
 from prebake.sources.layouts.listed import listed_layout
 from prebake.sources.layouts.loose import bare_files, librispeech, sidecars, warn_of_unread_text
 from prebake.sources.layouts.packed import packed_layout
 from prebake.sources.layouts.packed_file import Copy
+from prebake.sources.layouts.parallel import paired_layout
 from prebake.sources.layouts.parquet import PARQUET, embeds_media
-from prebake.sources.layouts.table_names import named_tables, tables_by_content
+from prebake.sources.layouts.table_names import named_tables, tables_anywhere, tables_by_content
+from prebake.sources.layouts.transcripts import files_beside
 from prebake.sources.layouts.webdataset import WEBDATASET
 from prebake.sources.rows import Layout
 from prebake.sources.splits import is_same_split, no_such_split
@@ -28,6 +32,7 @@ class Wanted:
     columns: Columns
     split: str | None
     whole: bool  # not a preview
+    is_cut: bool = False
 
 
 def find_layout(tree: Tree, wanted: Wanted) -> Layout:
@@ -35,13 +40,19 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
     parquet = [name for name in tree.names if suffix_of(name) == ".parquet" and not tree.is_linked_again(name)]
     tars = [name for name in tree.names if suffix_of(name) == ".tar" and not tree.is_linked_again(name)]
     archives = [name for name in tree.names if name.lower().endswith(_ARCHIVES)]
+    if tree.reading.told.cues:
+        if layout := cued_layout(tree, wanted.columns, wanted.is_cut):
+            return layout
+        raise TerminalError(
+            f"{tree.describe()} has no timed transcript that fits `cues`. Correct that, or take it out."
+        )
     if (tables := named_tables(tree)) and (media or not (parquet or tars)):
         return layout_of(tree, tables, wanted, is_named=False)
     if shards := [name for name in parquet if _embeds(tree, name, wanted.columns)]:
         layout = layout_of(tree, shards, wanted)
         layout.skipped.update(tree.unused(set(shards)))
         return layout
-    if media:
+    if media or (tree.media.is_sound and kaldi_lists(tree) and not tars):
         if archives:
             log.warning("%s: the loose files are read, and not %s.", tree.describe(), count(len(archives), "archive"))
         return _loose_layout(tree, wanted)
@@ -53,7 +64,11 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
     advice = f"Unpack {archives[0]}." if archives else "Correct its `path`, or mount its disk."
     if not archives and tree.other_media:
         advice = f"The recipe's features cannot read files such as {min(tree.other_media)}. {advice}"
-    if not archives and any(suffix_of(name) in TABLE_SUFFIXES - {".txt"} for name in tree.names):
+    if tree.media.is_sound and any(suffix_of(name) in (".srt", ".vtt") for name in tree.names) and tree.other_media:
+        advice = "For the speech in its videos, a sample for each subtitle, give it `cues: true`."
+    elif not archives and (
+        lhotse_manifests(tree) or any(suffix_of(name) in TABLE_SUFFIXES - {".txt"} for name in tree.names)
+    ):
         advice = "If its tables name files that are elsewhere, give that folder as `root:`."
     raise TerminalError(f"The source {tree.describe()} holds no {tree.media.name}. {advice}")
 
@@ -63,9 +78,20 @@ def _loose_layout(tree: Tree, wanted: Wanted) -> Layout:
     if tree.media.is_sound and (layout := librispeech(tree, columns)):
         return layout
     tables = tables_by_content(tree, columns, likely=True)
-    if not tables and (layout := sidecars(tree, columns, wanted.whole)):
+    if not tables and files_beside(tree)[0]:
+        layout = cued_layout(tree, columns, wanted.is_cut) or sidecars(tree, columns, wanted.whole)
+        if layout:
+            return layout
+    if (
+        tables := tables
+        or tables_by_content(tree, columns, likely=False)
+        or lhotse_manifests(tree)
+        or kaldi_lists(tree)
+    ):
+        return listed_layout(tree, tables, columns, is_named=False)
+    if layout := cued_layout(tree, columns, wanted.is_cut) or paired_layout(tree, columns, wanted.whole):
         return layout
-    if tables := tables or tables_by_content(tree, columns, likely=False):
+    if tables := tables_anywhere(tree, columns):
         return listed_layout(tree, tables, columns, is_named=False)
     if sheet := next((name for name in tree.names if suffix_of(name) in _SPREADSHEETS), None):
         log.warning("%s is not read. If it holds the transcripts, save it as metadata.csv.", tree.describe(sheet))

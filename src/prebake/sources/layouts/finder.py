@@ -13,8 +13,23 @@ from prebake.sources.tree import Tree
 from prebake.text import printable
 
 MEDIA_FOLDERS = ("", "wavs", "clips", "wav", "audio", "images", "videos")  # beside a table that gives bare names
+_FOR_TABLES = re.compile(
+    r"meta(data)?|(annotation|caption|label|manifest|transcript(ion)?|file_?list|text|txt|csv)s?", re.I
+)
+_KEPT_APART = re.compile(r"\.scp$|(cuts|supervisions)[^/]*\.json")
 _LONGEST_PATH = 4096
 _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/")
+
+
+def is_for_tables(folder: str) -> bool:
+    """Such as ESC-50's `meta`, whose tables are of the files in the folders beside it."""
+    return bool(_FOR_TABLES.fullmatch(posixpath.basename(folder)))
+
+
+def _searched_for(table: str) -> str:
+    """The folder in which a table's files may be. Kaldi and Lhotse keep their lists apart from the audio."""
+    base = "" if _KEPT_APART.search(table) else posixpath.dirname(table)
+    return posixpath.dirname(base) if is_for_tables(base) else base
 
 
 def _fold(name: str) -> str:
@@ -79,8 +94,9 @@ class Finder:
         found = [exact.get(cell) or beside.get(path) for cell, path in zip(cells, paths, strict=True)]
         # A search could pair a row whose file is gone with another folder's, so only if no name holds as it stands.
         if is_search := not any(found):
+            searched = _searched_for(table)
             rerooted = self._beside([f"/{path}" for path in paths if "/" in path and not path.startswith("..")], table)
-            found = [rerooted.get(f"/{path}") or self._anywhere(path, base) for path in paths]
+            found = [rerooted.get(f"/{path}") or self._anywhere(path, searched) for path in paths]
         foreign = {
             path: name for path, name in zip(paths, found, strict=True) if name and self._is_foreign(path, is_search)
         }
@@ -98,7 +114,8 @@ class Finder:
         """Of another machine's paths, those whose match is another file of that name, or may be."""
         if not matches:
             return set()
-        own = [each for each in {_folder(name) for name in self.media} if each.startswith(_folder(table))]
+        searched = _fold(_searched_for(table))
+        own = [each for each in {_folder(name) for name in self.media} if each.startswith(searched)]
         known = {ending for folder in own for ending in _endings(folder) if ending}
         moves = {(_folder(path), _folder(name)) for path, name in matches.items()}
         depths = {(written, real): len(set(_endings(written)) & set(_endings(real)) - {""}) for written, real in moves}

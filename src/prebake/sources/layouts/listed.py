@@ -10,15 +10,17 @@ from prebake.guesses import Guess, shown
 from prebake.media.image import IMAGE_SUFFIXES
 from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.columns import ChosenColumns, Columns, choose_media, find_column, plain_name
+from prebake.sources.layouts.corpora import read_table
+from prebake.sources.layouts.corpora.captions import one_row_for_each_picture
 from prebake.sources.layouts.finder import Finder
-from prebake.sources.layouts.times import apply_times
+from prebake.sources.layouts.times import apply_times, make_span
 from prebake.sources.layouts.transcripts import by_label, files_beside, read_beside, read_transcript
 from prebake.sources.rows import Layout, ListedRow, Untyped, drained
 from prebake.sources.splits import is_subset, split_by_table
 from prebake.sources.tables.headerless import names_transcripts
 from prebake.sources.tables.limits import check_storable
-from prebake.sources.tables.records import Table, read_metadata
-from prebake.sources.tables.time_columns import TimeColumns
+from prebake.sources.tables.records import Table
+from prebake.sources.tables.time_columns import SECONDS, TimeColumns
 from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of_values
 
@@ -34,10 +36,10 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
     timed: list[tuple[TimeColumns, list[ListedRow]]] = []
     used, may_not_fit = set(tables), False
     for name in tables:
-        table = read_metadata(tree, name, finder, columns)
+        table = read_table(tree, name, finder, columns)
         if table.records:
             media = _media_column(table, finder, columns, tree.describe(name))
-            kinds[_kind(tree, table, media, name)] = None
+            kinds[table.kind or _kind(tree, table, media, name)] = None
             may_not_fit |= table.may_not_fit
             is_nemo = (
                 plain_name(media) == "audio_filepath"
@@ -46,7 +48,11 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
             )
             times = TimeColumns.among(table.columns, columns, tree.reading.told, is_nemo, tree.describe(name))
             rows += (own := _rows(tree, name, table, media, finder, columns, used))
-            timed += [(times, own)] if times else []
+            timed += [(times, own)] if times and not table.has_spans else []
+            for row in (row for row in own if table.has_spans and "start" in row.metadata):
+                make_span(row, SECONDS)
+                del row.metadata["start"], row.metadata["end"]
+            used.update(table.also_read)
     if not rows:
         raise TerminalError(f"{tree.describe(tables[0])} has no rows. Fill it in, or delete it to take every file.")
     if not any(row.name in finder.names for row in rows):
@@ -57,6 +63,8 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
     apply_times(timed, tree.reading)
     if columns.id and tree.reading.told.times is None:
         _warn_of_whole_files(rows, tree)
+    if not tree.media.is_sound:
+        rows = one_row_for_each_picture(rows, tree.reading)
     used.update(row.name for row in rows)
     lack_text = [] if any("text" in row.metadata for row in rows) else rows
     only_held_out = not is_named and all(tree.split_names.is_held_out(name) for name in tables)

@@ -3,17 +3,22 @@
 import posixpath
 import re
 from collections import defaultdict
+from contextlib import suppress
 
 from prebake.console import log
 from prebake.errors import TerminalError
+from prebake.guesses import Guess, as_typed
 from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, plain_name
+from prebake.sources.layouts.corpora import read_table
+from prebake.sources.layouts.corpora.lhotse import is_lhotses
 from prebake.sources.layouts.finder import Finder
 from prebake.sources.layouts.listed import SAMPLE_ROWS, file_name_in
 from prebake.sources.splits import USUAL_SPLITS, split_by_table
-from prebake.sources.tables.records import TABLE_SUFFIXES, read_metadata
+from prebake.sources.tables.records import TABLE_SUFFIXES
 from prebake.sources.tree import Tree
 
+OTHER_TABLES_TRIED = 16
 _TABLE_WORD = re.compile(r"meta_?data|manifest|transcript|file_?list")
 
 
@@ -29,7 +34,7 @@ def named_tables(tree: Tree) -> list[str]:
 def _candidates(tree: Tree) -> list[str]:
     tables = [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES and not tree.is_linked_again(name)]
     stems = {without_media_suffix(name) for name in tree.names if is_media(name)} if tables else set()
-    return [name for name in tables if not _is_sidecar(name, stems)]
+    return [name for name in tables if not (_is_sidecar(name, stems) or is_lhotses(tree, name))]
 
 
 def _is_sidecar(name: str, stems: set[str]) -> bool:
@@ -77,13 +82,47 @@ def tables_by_content(tree: Tree, columns: Columns, likely: bool) -> list[str]:
     return [name for each in found.values() for name in _unambiguous(tree, each)]
 
 
+def tables_anywhere(tree: Tree, columns: Columns) -> list[str]:
+    """The last resort: a table of any name, in a folder of its own or at the top, whose rows say something."""
+    with_media = {posixpath.dirname(name) for name in tree.media_names} - {""}
+    names = [*_candidates(tree), *(name for name in tree.names if posixpath.basename(name) == "text")]
+    names = [name for name in names if posixpath.dirname(name) not in with_media or suffix_of(name) != ".txt"]
+    names.sort(key=lambda name: (name.count("/"), "caption" not in name))
+    finder = Finder(tree) if names else None
+    found = [name for name in names[:OTHER_TABLES_TRIED] if finder and _says_something(tree, name, finder, columns)]
+    splits = [tree.split_of_table(name) for name in found]
+    if len(found) > 1 and (None in splits or len(set(splits)) < len(splits)):
+        setting = as_typed({"path": tree.describe(found[0]), "root": tree.describe()})
+        raise TerminalError(
+            f"{tree.describe()} has more than one table that could be its metadata: {', '.join(found)}. "
+            f"Name one, such as `{setting}`; or give the media's own folder as `path`."
+        )
+    if found:
+        advice = "To read the files alone, give their own folder as `path`."
+        tree.reading.guess(
+            Guess(tree.describe(found[0]), "its rows name the media, so it is their table", {}, advice), "table"
+        )
+    return found
+
+
+def _says_something(tree: Tree, name: str, finder: Finder, columns: Columns) -> bool:
+    """Unlike a list of names, or of checksums. One that cannot be read is left to the warning of unread text."""
+    with suppress(TerminalError):
+        records = read_table(tree, name, finder, columns, tree.reading.silently()).records[:SAMPLE_ROWS]
+        naming = sum(
+            len(values) > 1 and any(finder.has(file_name_in(cell)) for cell in values.values()) for _, values in records
+        )
+        return 2 * naming >= len(records) > 0 and not re.search(r"md5|sha\d|checksum", name.lower())
+    return False
+
+
 def _is_called_a_table(name: str) -> bool:
     return bool(_TABLE_WORD.search(plain_name(posixpath.basename(name))))
 
 
 def _names_media(tree: Tree, name: str, finder: Finder, columns: Columns, likely: bool) -> bool:
     try:
-        records = read_metadata(tree, name, finder, columns, tree.reading.silently()).records[:SAMPLE_ROWS]
+        records = read_table(tree, name, finder, columns, tree.reading.silently()).records[:SAMPLE_ROWS]
     except TerminalError:
         # A broken table is the user's to mend, lest its transcripts go missing unnoticed. Other files are not ours.
         with tree.fetch_one(name).open("rb") as file:

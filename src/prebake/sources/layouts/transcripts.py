@@ -10,7 +10,7 @@ from prebake.sources.columns import ChosenColumns, Columns
 from prebake.sources.layouts.times import make_span
 from prebake.sources.rows import ListedRow
 from prebake.sources.tables.records import parse_json
-from prebake.sources.tables.time_columns import TimeColumns
+from prebake.sources.tables.time_columns import SECONDS
 from prebake.sources.tree import Tree
 from prebake.text import printable
 
@@ -18,7 +18,6 @@ SIDECAR_SUFFIXES = (".txt", ".original.txt", ".normalized.txt", ".lab", ".text",
 CAPTION_SUFFIXES = (".txt", ".caption", ".json")
 _COUNTED = re.compile(r"(\d+) +(\d{3,}) +(\S.*)")  # TIMIT's and HTK's lines: two counts of samples, then words
 _LABEL = re.compile(r"(\d+[.,]\d+)\t(\d+[.,]\d+)(?:\t(.*))?")  # Audacity's
-_LABEL_TIMES = TimeColumns("start", "end", None, per_second=1)
 
 
 def files_beside(tree: Tree) -> tuple[dict[str, list[str]], list[str]]:
@@ -59,8 +58,10 @@ def by_label(row: ListedRow, tree: Tree) -> list[ListedRow]:
     """The row; or, if its transcript is a list of labels, a span for each."""
     rows = []
     for number, label in enumerate(_labels_in(row.metadata.get("text"), tree), 1):
-        rows.append(span := replace(row, place=f"{row.place}, label {number}", metadata=row.metadata | label))
-        make_span(span, _LABEL_TIMES)
+        rows.append(
+            span := replace(row, place=f"{row.place}, label {number}", metadata=row.metadata | label, is_cue=True)
+        )
+        make_span(span, SECONDS)
         del span.metadata["start"], span.metadata["end"]
     return rows or [row]
 

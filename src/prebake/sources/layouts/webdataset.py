@@ -62,7 +62,7 @@ def _refuse_a_folder(table: str, samples: list[Members], where: str) -> None:
         )
 
 
-class _Header(tarfile.TarInfo):
+class BoundedHeader(tarfile.TarInfo):
     """tarfile believes any size, and reads that much of an extended header at once."""
 
     @classmethod
@@ -77,7 +77,7 @@ def _members(file: BinaryIO, where: str) -> list[tuple[str, Member]]:
     """Nothing is unpacked, so no name or link can reach outside the tar."""
     members, known, size = [], {}, os.fstat(file.fileno()).st_size
     try:
-        with tarfile.open(fileobj=file, mode="r:", tarinfo=_Header) as tar:
+        with tarfile.open(fileobj=file, mode="r:", tarinfo=BoundedHeader) as tar:
             for info in tar:
                 if info.size < 0 or not info.offset < tar.offset <= size:
                     raise tarfile.ReadError("it breaks off before its end")

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from prebake.errors import TerminalError
 
 MAX_TABLE_BYTES = 32 << 30
+MAX_GZIP_RATIO = 100
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 16_384  # as in a spreadsheet
 MAX_NESTING = 32  # `datasets` cannot open much more

@@ -1,7 +1,9 @@
 """A metadata file's records, whatever its format."""
 
+import gzip
 import json
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +21,7 @@ from prebake.sources.reading import Reading
 from prebake.sources.rows import drained
 from prebake.sources.tables.delimited import read_delimited
 from prebake.sources.tables.limits import (
+    MAX_GZIP_RATIO,
     MAX_NESTING,
     Keys,
     check_bytes,
@@ -32,7 +35,7 @@ from prebake.sources.tables.quoting import Files
 from prebake.sources.tree import Tree
 from prebake.store.formats import is_damage, open_for_arrow
 from prebake.store.pandas_import import bring_pandas_if_needed
-from prebake.text import unfenced
+from prebake.text import MAX_TEXT_BYTES, unfenced
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".psv", ".txt", ".list", ".json", ".jsonl", ".ndjson", ".parquet"})
 _JSON = json.JSONDecoder(strict=False)
@@ -46,6 +49,9 @@ class Table:
     records: list[TableRecord]
     ljspeech: bool = False
     may_not_fit: bool = False  # whether its values need `check_storable`
+    kind: str | None = None  # the name of the corpus's layout, if the table was made of one
+    has_spans: bool = False  # by that layout's own rule, `start` and `end` are a span's, in seconds
+    also_read: tuple[str, ...] = ()  # the other files that it was made of
 
     @cached_property
     def columns(self) -> list[str]:
@@ -62,16 +68,33 @@ def read_metadata(tree: Tree, name: str, files: Files, columns: Columns, reading
             check_bytes(sum(group.total_byte_size for group in groups), where)
             rows = file.read().to_pylist()
         return Table([(f"{where}, row {number}", values) for number, values in enumerate(rows, 1)])
-    check_text_file(path, where)
-    data = path.read_bytes()
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise TerminalError(f"{where} is a spreadsheet or an archive, not text. Save it as CSV, in UTF-8.")
-    text = unfenced(reading.decode(data, where))
-    del data
+    text = read_text(tree, name, reading)
     if suffix_of(name) in (".json", ".jsonl", ".ndjson") or text.lstrip().startswith('{"'):
-        return Table(list(_json_records(text, where)), may_not_fit=bool(_MAY_NOT_FIT.search(text)))
+        return Table(list(json_records(text, where)), may_not_fit=bool(_MAY_NOT_FIT.search(text)))
     lines, ljspeech = read_delimited(text, where, files, columns, reading)
     return Table([(f"{where}, line {number}", values) for number, values in drained(lines)], ljspeech)
+
+
+def read_text(tree: Tree, name: str, reading: Reading) -> str:
+    check_text_file(path := tree.fetch_one(name), where := tree.describe(name))
+    data = _gunzipped(path, where) if suffix_of(name) == ".gz" else path.read_bytes()
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise TerminalError(f"{where} is a spreadsheet or an archive, not text. Save it as CSV, in UTF-8.")
+    return unfenced(reading.decode(data, where))
+
+
+def _gunzipped(path: Path, where: str) -> bytes:
+    data, most = bytearray(), max(MAX_TEXT_BYTES, MAX_GZIP_RATIO * path.stat().st_size)
+    try:
+        with gzip.open(path) as file:
+            while len(data) <= most and (block := file.read(1 << 20)):
+                data += block
+                check_bytes(len(data), where)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise TerminalError(f"{where} cannot be unpacked ({error}). Copy it again.") from None
+    if len(data) > most:
+        raise TerminalError(f"{where} unpacks to over {MAX_GZIP_RATIO} times its size, the limit. Unpack it first.")
+    return bytes(data)
 
 
 @contextmanager
@@ -105,7 +128,7 @@ def parse_json(text: str, where: str, first_line: int = 1) -> Any:
     return value
 
 
-def _json_records(text: str, where: str) -> Iterator[TableRecord]:
+def json_records(text: str, where: str) -> Iterator[TableRecord]:
     if text.lstrip().startswith("["):
         check_rows(len(items := parse_json(text, where)), where)
         values = ((f"{where}, item {n}", item) for n, item in enumerate(items, 1))

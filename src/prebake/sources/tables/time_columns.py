@@ -81,6 +81,9 @@ class TimeColumns:
         return seconds if seconds < LONGEST_SPAN else math.nan
 
 
+SECONDS = TimeColumns("start", "end", None, per_second=1)
+
+
 def _named(words: str, names: Collection[str]) -> str | None:
     """Seconds come before a count, and an earlier word before a later."""
     matches = [

@@ -20,7 +20,7 @@ from prebake.upkeep.gc.releases import folder_destinations, retire_releases
 from prebake.upkeep.gc.runs import retire_runs
 from prebake.upkeep.gc.sweep import Policy, Sweep, hidden_in
 
-_OWN_FOLDERS = ("cache", "digests", "hub", "listings", "models", "previews", "reports", "runs")
+_OWN_FOLDERS = ("cache", "digests", "hub", "listings", "models", "previews", "reports", "runs", "unpacked")
 
 
 def collect_garbage(folder: Path, policy: Policy, only: str | None = None) -> Sweep:

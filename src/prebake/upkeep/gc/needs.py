@@ -1,6 +1,5 @@
 """What the runs that stay need of the workspace, and the removal of the rest."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -27,13 +26,16 @@ LEAST_WASTE = 0.1  # the share of a segment's bytes that must be unneeded, to be
 
 def remove_unneeded_media(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> None:
     copies = {path for path in workspace.root.glob("hub/??/[!.]*") if sweep.is_old(path)}
-    if not copies:
+    unpacked = {path for path in workspace.root.glob("unpacked/[!.]*") if sweep.is_old(path)}
+    if not (copies or unpacked):
         return
     needed: set[str] = set()
     for run in runs:
         for samples in run.listing.samples():
             for location in samples["location"].drop_null().to_pylist():
-                needed.update(map(os.path.basename, Location.loads(location).files))
+                needed.update(part for file in Location.loads(location).files for part in file.split("/")[-2:])
+    for folder in sorted(folder for folder in unpacked if folder.name not in needed):
+        sweep.remove("unpacked archive", folder)
     with claimed_hashes(workspace) as claimed:  # by `check` and `verify`, which start no run
         for path in sorted(path for path in copies if path.name not in needed and path.name not in claimed):
             sweep.remove("Hub file", path)

@@ -6,7 +6,13 @@ from collections.abc import Iterable, Iterator
 from prebake.errors import TerminalError
 from prebake.media.kinds import suffix_of
 from prebake.sources.columns import ChosenColumns, Columns
-from prebake.sources.layouts.scenes.camera_files import capture_rows, captures_among, realestate_rows
+from prebake.sources.layouts.scenes.camera_files import (
+    capture_rows,
+    captures_among,
+    realestate_rows,
+    warn_of_distortion,
+)
+from prebake.sources.layouts.scenes.colmap import colmap_rows
 from prebake.sources.layouts.scenes.lyra import lyra_rows
 from prebake.sources.rows import Layout, ListedRow
 from prebake.sources.tree import Tree
@@ -20,13 +26,16 @@ def scene_layout(tree: Tree, columns: Columns, named: str | None = None) -> Layo
     names = [named] if named else [name for name in tree.names if not tree.is_linked_again(name)]
     captures = [named] if named and suffix_of(named) == ".json" else captures_among(names)
     found = {"Lyra folders": [] if named else lyra_rows(tree), "transforms.json": capture_rows(tree, captures)}
+    found["COLMAP"] = colmap_rows(tree, names, captures)
     if not any(found.values()):
         found = {"RealEstate10K": realestate_rows(tree, [name for name in names if suffix_of(name) == ".txt"])}
     if not (rows := [row for each in found.values() for row in each]):
         raise TerminalError(
             f"The source {tree.describe(named or '')} holds no scenes: no `rgb`, `pose` and `intrinsics` folders, no "
-            "transforms.json, and no RealEstate10K camera file. Correct its `path`, or mount its disk."
+            "transforms.json, no COLMAP `sparse/0`, and no RealEstate10K camera file. "
+            "Correct its `path`, or mount its disk."
         )
+    warn_of_distortion(rows)
     used = {name for row in rows for name in row.files}
     skipped = tree.unused(used, media_only=bool(named))
     return Layout(" and ".join(name for name, each in found.items() if each), rows, skipped, settle=_as_scenes)

@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from prebake.console import count, log
 from prebake.errors import Reject
+from prebake.guesses import Guess, shown
 from prebake.media.kinds import suffix_of
 from prebake.media.video import VIDEO_SUFFIXES
 from prebake.media.views.capture import DISTORTION, parse_capture
-from prebake.media.views.files import check_bytes
+from prebake.media.views.files import MAX_CAMERA_BYTES, check_bytes
 from prebake.media.views.realestate import video_named_in
 from prebake.sources.layouts.finder import Finder
 from prebake.sources.rows import ListedRow
@@ -40,32 +41,53 @@ def captures_among(names: list[str]) -> list[str]:
 
 def capture_rows(tree: Tree, captures: list[str]) -> list[ListedRow]:
     finder, folders, rows = Finder(tree), set(map(posixpath.dirname, captures)), []
-    for name, note in _notes(tree, captures, "captures", _note_capture).items():
-        rows.append(row := _row(tree, name, posixpath.dirname(name) or posixpath.basename(tree.root)))
+    for name, note in notes_of(tree, captures, "captures", _note_capture).items():
+        rows.append(row := view_row(tree, name, posixpath.dirname(name) or posixpath.basename(tree.root)))
         if isinstance(note, Reject):
             row.content = note
             continue
         row.metadata["distortion"] = note["distortion"]
-        found = zip(note["images"], finder.resolve(note["images"], name), strict=True)
+        names = in_smaller_copies(tree, posixpath.dirname(name), note["images"])
         images = [
             (stated, _NAMESAKE) if not reject and _is_namesake(tree, name, stated, image, folders) else (image, reject)
-            for stated, (image, reject) in found
+            for stated, (image, reject) in zip(names, finder.resolve(names, name), strict=True)
         ]
-        if lost := [(printable(image), reject) for image, reject in images if reject]:
-            (image, reject), share = lost[0], f"{len(lost):,} of its {count(len(images), 'image')}"
-            row.content = Reject(reject.reason, f"the capture lacks {share}. For {image}, {reject.detail}")
-        row.companions = {str(number): image for number, (image, _) in enumerate(images)}
+        give_images(row, images)
+    return rows
+
+
+def give_images(row: ListedRow, images: list[tuple[str, Reject | None]]) -> None:
+    if lost := [(printable(image), reject) for image, reject in images if reject]:
+        (image, reject), share = lost[0], f"{len(lost):,} of its {count(len(images), 'image')}"
+        row.content = Reject(reject.reason, f"the capture lacks {share}. For {image}, {reject.detail}")
+    row.companions = {str(number): image for number, (image, _) in enumerate(images)}
+
+
+def in_smaller_copies(tree: Tree, scene: str, images: list[str]) -> list[str]:
+    """DL3DV has `images_4`, and cameras that name `images`."""
+    folder = posixpath.normpath(images[0]).partition("/")[0]
+    tried = [folder, *(f"{folder}_{factor}" for factor in (2, 4, 8, 16))]
+    found = next((each for each in tried if tree.has_files_in(posixpath.join(scene, each))), folder)
+    if found == folder:
+        return images
+    taken = (
+        f"it has no files in {shown(folder)}, so the images are those in {shown(found)}, with the cameras scaled to fit"
+    )
+    tree.reading.guess(Guess(tree.describe(scene), taken), "smaller copies")
+    return [posixpath.normpath(image).replace(f"{folder}/", f"{found}/", 1) for image in images]
+
+
+def warn_of_distortion(rows: list[ListedRow]) -> None:
     if distorted := [row for row in rows if row.metadata.get("distortion")]:
         log.warning(
             "Lens distortion is not undone, and is stated by %s, such as %s (%s). For exact rays, undistort first.",
             *(count(len(distorted), "capture"), distorted[0].place, distorted[0].metadata["distortion"]),
         )
-    return rows
 
 
 def realestate_rows(tree: Tree, texts: list[str]) -> list[ListedRow]:
     """A video has its camera file's name, or its id on YouTube. It is beside that file, or is the only one so named."""
-    read = partial(_notes, tree, topic="RealEstate10K", note=video_named_in)
+    read = partial(notes_of, tree, topic="RealEstate10K", note=video_named_in)
     if not any(isinstance(note, str) for note in read(texts[:_TEXTS_TRIED]).values()):
         return []
     videos: dict[str, list[str]] = {}
@@ -76,7 +98,7 @@ def realestate_rows(tree: Tree, texts: list[str]) -> list[ListedRow]:
     for name, video_id in read(texts).items():
         if video_id is None:
             continue
-        rows.append(row := _row(tree, name, _stem(name)))
+        rows.append(row := view_row(tree, name, _stem(name)))
         if isinstance(video_id, Reject):
             row.content = video_id
             continue
@@ -106,20 +128,24 @@ def _stem(name: str) -> str:
     return posixpath.splitext(name)[0]
 
 
-def _row(tree: Tree, name: str, scene: str) -> ListedRow:
+def view_row(tree: Tree, name: str, scene: str) -> ListedRow:
     split = tree.split_names.of_file(name) or (split_by_table(name) if suffix_of(name) == ".json" else None)
     return ListedRow(tree.describe(name), name, {"scene": printable(scene), "view": "0"}, split=split)
 
 
 def _note_capture(data: bytes) -> dict[str, Any]:
     frames = parse_capture(data)
-    stated = [frame.distortion for frame in frames]
-    worst = {name: max((each[name] for each in stated), key=abs) for name in DISTORTION}
-    distortion = ", ".join(f"{name}={value:g}" for name, value in worst.items() if value)
-    return {"images": [frame.file_path for frame in frames], "distortion": distortion}
+    return {"images": [each.file_path for each in frames], "distortion": worst_of([each.distortion for each in frames])}
 
 
-def _notes(tree: Tree, names: list[str], topic: str, note: Callable[[bytes], Any]) -> dict[str, Any]:
+def worst_of(distortions: list[dict[str, float]]) -> str:
+    worst = {name: max((each.get(name, 0) for each in distortions), key=abs, default=0) for name in DISTORTION}
+    return ", ".join(f"{name}={value:g}" for name, value in worst.items() if value)
+
+
+def notes_of(
+    tree: Tree, names: list[str], topic: str, note: Callable[[bytes], Any], most: int = MAX_CAMERA_BYTES
+) -> dict[str, Any]:
     """What `note` makes of each file, or a reject. It is remembered by digest, so a quiet night opens none."""
     memory = tree.listings.path(tree.root, topic, _MEMORY_VERSION)
     known = _recall(memory)
@@ -130,7 +156,7 @@ def _notes(tree: Tree, names: list[str], topic: str, note: Callable[[bytes], Any
             continue
         try:
             if (digest := content.digest) not in known:
-                data = _read(tree, name)
+                data = _read(tree, name, most)
                 known[digest := digest_of(data)] = json.dumps(note(data))  # it may have changed since it was hashed
             notes[name] = json.loads(known[digest])
         except Reject as reject:
@@ -140,8 +166,8 @@ def _notes(tree: Tree, names: list[str], topic: str, note: Callable[[bytes], Any
     return notes
 
 
-def _read(tree: Tree, name: str) -> bytes:
-    check_bytes((path := tree.fetch_one(name)).stat().st_size, "the camera file")
+def _read(tree: Tree, name: str, most: int) -> bytes:
+    check_bytes((path := tree.fetch_one(name)).stat().st_size, "the camera file", most)
     return path.read_bytes()
 
 

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 
+from prebake.console import log
 from prebake.errors import Reject, TerminalError
 from prebake.media.kinds import suffix_of
 from prebake.media.video import VIDEO_SUFFIXES
@@ -26,7 +27,24 @@ def lyra_rows(tree: Tree) -> list[ListedRow]:
         file, suffix = _FILE.fullmatch(name), suffix_of(name)
         if file and (suffix in VIDEO_SUFFIXES if file["role"] == "rgb" else suffix == _SUFFIXES[file["role"]]):
             groups[file["group"]][file["view"]].setdefault((file["role"], file["scene"]), name)
-    return [row for group, views in groups.items() for row in _rows(tree, group, views)]
+    rows = {group: own for group, views in groups.items() if (own := _rows(tree, group, views))}
+    _warn_of_missing_views(tree, {group: {int(row.metadata["view"]) for row in own} for group, own in rows.items()})
+    return [row for own in rows.values() for row in own]
+
+
+def _warn_of_missing_views(tree: Tree, numbers: dict[str, set[int]]) -> None:
+    """A number that is passed over, or that the folders beside this one have."""
+    beside = defaultdict(set)
+    for group, own in numbers.items():
+        beside[posixpath.dirname(group.rstrip("/"))] |= own | set(range(min(own), min(max(own), min(own) + MAX_VIEWS)))
+    missing = [
+        f"{group}{number}"
+        for group, own in numbers.items()
+        for number in sorted(beside[posixpath.dirname(group.rstrip("/"))] - own)[:3]
+    ]
+    if missing:
+        folders = ", ".join(map(tree.describe, missing[:3]))
+        log.warning("There is no view folder %s, so the scenes beside it have fewer views than they might.", folders)
 
 
 def _rows(tree: Tree, group: str, views: ViewFiles) -> list[ListedRow]:

@@ -38,10 +38,12 @@ def check(
     joined: Annotated[bool, typer.Option("--joined", help="Only list the audio that was joined end to end.")] = False,
 ) -> None:
     """Show what a run would find and cost, and every problem in its way. Computes and publishes nothing."""
+    if joined:
+        with reporting():
+            advice = joined_audio(recipe, workspace_for(recipe, workspace))
+        print(advice)
+        return
     with reporting():
-        if joined:
-            print(joined_audio(recipe, workspace_for(recipe, workspace)))
-            return
         findings = check_recipe(recipe, workspace_for(recipe, workspace), limit)
     print(findings)
     if findings.problems:

@@ -19,7 +19,9 @@ def decoded(data, span=None):
     return decode_audio(Payload(data, span)).samples
 
 
-@pytest.mark.parametrize(("format", "between"), [("OGG", b""), ("MP3", b""), ("MP3", TAGS), ("WAV", b"")])
+@pytest.mark.parametrize(
+    ("format", "between"), [("OGG", b""), ("MP3", b""), ("MP3", TAGS), ("FLAC", b""), ("WAV", b"")]
+)
 def test_every_part_is_decoded(format, between):
     first, second = audio(0, 0.5, format=format), audio(1, 1, format=format)
     whole = np.concatenate([decoded(first), decoded(second), decoded(second)])

@@ -169,7 +169,7 @@ def test_closed_repos_need_the_token(hub, project, monkeypatch, kind, message):
     [
         ({"speech.py": "raise SystemExit", FIRST: b""}, "needs its loading script, speech.py"),
         ({"README.md": "Nothing yet"}, "has no Parquet files"),
-        ({"clips.zip": b"PK"}, "download and unpack it"),
+        ({"clips.zip": b"PK"}, "clips.zip cannot be unpacked"),
         ({"README.md": card("7"), FIRST: b""}, "`configs` in the card"),
         ({"README.md": card("[{data_files: ['../*', '/etc/*', 'hf://a/b']}]"), FIRST: b""}, "has no Parquet files"),
         ({"README.md": card("[{data_files: {a: 'data/*', b: '**'}}]"), FIRST: b""}, "is in the splits a and b"),

@@ -163,7 +163,7 @@ def test_the_log_names_the_layout_and_what_was_skipped(project):
 
 @pytest.mark.parametrize(
     ("files", "message"),
-    [({}, "does not exist"), ({"._a.wav": b""}, "holds no audio"), ({"all.zip": b""}, "Unpack all.zip")],
+    [({}, "does not exist"), ({"._a.wav": b""}, "holds no audio"), ({"all.7z": b""}, "Unpack all.7z")],
 )
 def test_a_missing_or_empty_source_stops_the_run(project, files, message):
     write_files(project.clips, files)
@@ -207,7 +207,7 @@ def test_transcripts_are_found_in_the_list_or_beside_it(project, files):
 @pytest.mark.parametrize(
     ("files", "warning"),
     [
-        ({"wav/a.wav": 0, "txt/a.txt": "one", "README.txt": "About"}, "a.txt is not read"),
+        ({"wav/a.wav": 0, "said/a.txt": "one", "README.txt": "About"}, "a.txt is not read"),
         ({"0.tar": tar({"a.wav": 0}), "manifest.json": "{}"}, "manifest.json is not read"),
         ({"a.wav": 0, "metadata.csv": "file_name,satz\na.wav,guten Tag\n"}, "`columns: {text: satz}`"),
     ],

@@ -19,6 +19,7 @@ from PIL import Image
 
 from prebake import text, yaml_file
 from prebake.errors import Reject
+from prebake.features import rounds
 from prebake.features.framed import VisualFeature
 from prebake.features.multiview import Multiview
 from prebake.media import audio, clip, image, timeline
@@ -26,12 +27,12 @@ from prebake.media.payload import Payload
 from prebake.media.sizes import Size
 from prebake.media.sound import track
 from prebake.media.video import Selection
-from prebake.media.views import saved_tensor
+from prebake.media.views import colmap, saved_tensor
 from prebake.media.views.files import MAX_CAMERA_BYTES
 from prebake.media.views.view import Viewing, make_view
 from prebake.plan import shards
 from prebake.recipe import load_recipe
-from prebake.sources import location, payload_reader
+from prebake.sources import archives, location, payload_reader
 from prebake.sources.layouts import webdataset
 from prebake.sources.layouts.scenes import lyra
 from prebake.sources.tables import limits as table_limits
@@ -67,11 +68,17 @@ def test_the_docs_state_the_limits_of_the_code():
         "Nesting in JSON or Parquet": table_limits.MAX_NESTING,
         "A transcript, or a sample's JSON": text.MAX_TEXT_BYTES,
         "An extended header in a tar": webdataset.MAX_HEADER_BYTES,
+        "COLMAP's list of images": colmap.MAX_MODEL_BYTES,
+        "An archive, unpacked": archives.MAX_UNPACKED_BYTES,
+        "Files in an archive": archives.MAX_MEMBERS,
+        "Times that an archive grows, past 1 GB": archives.MAX_RATIO,
+        "Times that a gzipped manifest grows, past 64 MB": table_limits.MAX_GZIP_RATIO,
         "A recipe": yaml_file.MAX_BYTES,
         "Nesting in a recipe or a Hub card": yaml_file.MAX_NESTING,
         "Its values, with aliases written out": yaml_file.MAX_VALUES,
         "Its characters, with aliases written out": yaml_file.MAX_LETTERS,
-        "Shards in a run": shards.MAX_SHARDS,
+        "Rounds in a run": rounds.MAX_ROUNDS,
+        "Shards in a round": shards.MAX_SHARDS,
     }
 
 

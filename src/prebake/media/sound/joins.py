@@ -1,22 +1,23 @@
 """Files that were joined end to end. Each part has a header of its own, and libsndfile stops at the second."""
 
 import os
+import re
 from typing import BinaryIO
 
 from prebake.media.sound.headers import after_id3, peek
 
-_SEARCHED_BYTES = 1 << 16  # for the next MP3, past the last one's tags
+_SEARCHED_BYTES = 1 << 16
 _LONGEST_FRAME = 2048  # of an MP3. Some encoders leave one out of their count
 _BEGINS_STREAM = 2
+_FLAC = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 
 
 def part_starts(file: BinaryIO) -> list[int]:
-    """Of Ogg, MP3 or WAV. A file that was not joined has one part."""
+    """Of Ogg, MP3, FLAC or WAV. A file that was not joined has one part."""
     position = file.tell()
     size, starts = file.seek(0, os.SEEK_END), [0]
     file.seek(position)
-    head = peek(file, 0, 4)
-    find_next = _next_ogg if head == b"OggS" else _next_wav if head == b"RIFF" else _next_mp3
+    find_next = {b"OggS": _next_ogg, b"RIFF": _next_wav, b"fLaC": _next_flac}.get(peek(file, 0, 4), _next_mp3)
     while (start := find_next(file, starts[-1], size)) and starts[-1] < start < size:
         starts.append(start)
     return starts
@@ -37,6 +38,14 @@ def _next_wav(file: BinaryIO, start: int, size: int) -> int | None:
     end = start + 8 + int.from_bytes(peek(file, start + 4, 4), "little")
     heads = ((place, peek(file, place, 12)) for place in (end, end + 1) if place < size)  # + 1: a pad byte
     return next((place for place, head in heads if head[:4] == b"RIFF" and head[8:] == b"WAVE"), None)
+
+
+def _next_flac(file: BinaryIO, start: int, size: int) -> int | None:
+    """Nothing states where one ends."""
+    for position in range(start + 1, size, _SEARCHED_BYTES):
+        if found := _FLAC.search(peek(file, position, _SEARCHED_BYTES + 7)):
+            return position + found.start()
+    return None
 
 
 def _next_mp3(file: BinaryIO, start: int, size: int) -> int | None:

@@ -60,10 +60,10 @@ def open_track(payload: Payload, limit: Limit) -> Iterator[Track]:
     with payload.open() as file:
         starts = part_starts(file)
     if not starts[1:]:
-        with _open_part(payload, limit) as track:
+        with open_part(payload, limit) as track:
             yield track
         return
-    with _open_part(payload.part(0, starts[1]), limit) as first:
+    with open_part(payload.part(0, starts[1]), limit) as first:
         parts = (payload.part(*ends) for ends in pairwise([*starts[1:], payload.size]))
         yield Track(first.rate, first.channels, 0, _end_to_end(first, parts, limit))
 
@@ -72,7 +72,7 @@ def _end_to_end(first: Track, others: Iterator[Payload], limit: Limit) -> Iterat
     def blocks() -> Iterator[Channels]:
         yield from first.blocks
         for part in others:
-            with _open_part(part, limit) as track:
+            with open_part(part, limit) as track:
                 if (track.rate, track.channels) != (first.rate, first.channels):
                     forms = (f"{each.rate} Hz in {count(each.channels, 'channel')}" for each in (first, track))
                     raise Reject("mixed_parts", f"the file is joined from parts of {' and of '.join(forms)}")
@@ -85,7 +85,7 @@ def _end_to_end(first: Track, others: Iterator[Payload], limit: Limit) -> Iterat
 
 
 @contextmanager
-def _open_part(payload: Payload, limit: Limit) -> Iterator[Track]:
+def open_part(payload: Payload, limit: Limit) -> Iterator[Track]:
     with payload.open() as file:
         if not payload.size:
             raise Reject("empty", "the file has no bytes")

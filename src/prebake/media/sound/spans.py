@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from prebake.errors import Reject
 from prebake.media.payload import Payload, Span
 from prebake.media.sound.cursor import Cursor
-from prebake.media.sound.opening import open_track
+from prebake.media.sound.opening import open_part, open_track
 from prebake.media.sound.track import BLOCK_VALUES, NO_LIMIT, Channels, Limit, Track
 
 SPAN_SLACK = 0.1  # seconds; manifests round their times
@@ -28,8 +28,8 @@ def open_sound(payload: Payload, limit: Limit) -> Iterator[Track]:
 def _span(payload: Payload, span: Span, cursor: Cursor, limit: Limit) -> Iterator[Channels]:
     start = position = round(span.offset * cursor.rate)
     stop = _ENDLESS if span.duration is None else start + round(span.duration * cursor.rate)
-    if cursor.seeks:
-        with open_track(payload, NO_LIMIT) as track:
+    if cursor.seeks:  # so it has one part
+        with open_part(payload, NO_LIMIT) as track:
             _check_reach(start, stop, track.frames, track.rate)
             end = min(stop, track.frames)
             limit.check(end - start, track.channels, track.rate)

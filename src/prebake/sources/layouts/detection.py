@@ -82,12 +82,8 @@ def _loose_layout(tree: Tree, wanted: Wanted) -> Layout:
         layout = cued_layout(tree, columns, wanted.is_cut) or sidecars(tree, columns, wanted.whole)
         if layout:
             return layout
-    if (
-        tables := tables
-        or tables_by_content(tree, columns, likely=False)
-        or lhotse_manifests(tree)
-        or kaldi_lists(tree)
-    ):
+    tables = tables or tables_by_content(tree, columns, likely=False)
+    if tables := tables or lhotse_manifests(tree) or kaldi_lists(tree):
         return listed_layout(tree, tables, columns, is_named=False)
     if layout := cued_layout(tree, columns, wanted.is_cut) or paired_layout(tree, columns, wanted.whole):
         return layout

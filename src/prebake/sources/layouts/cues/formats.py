@@ -119,7 +119,9 @@ def _chosen_tiers(tiers: list[tuple[str, list[Cue]]], where: str, tree: Tree) ->
             f"Name it, or one for each speaker, such as `{as_typed({'cues': chosen[:1]})}`."
         )
     taken = f"of its {len(names)} tiers, the text is in {' and '.join(map(shown, chosen[:8]))}"
-    tree.reading.guess(Guess(where, f"{taken}, such as {shown(cues[0].text)}", {"cues": chosen}), "tiers")
+    setting = {} if chosen[1:] else {"cues": chosen}  # another file has other speakers
+    advice = "Each is taken for a speaker's. To choose among them, list their names in `cues`." * (not setting)
+    tree.reading.guess(Guess(where, f"{taken}, such as {shown(cues[0].text)}", setting, advice), "tiers")
     return chosen
 
 

@@ -36,6 +36,12 @@ def test_every_part_is_decoded(format, between):
     assert caught.value.reason == "truncated"
 
 
+def test_mp3s_that_state_no_length_are_parted_at_a_tag():
+    mp3 = audio(0, 1, format="MP3")
+    bare = mp3[mp3.index(mp3[:2], 100) :]
+    assert np.array_equal(decoded(bare + TAGS[128:] + bare), np.tile(decoded(bare), 2))
+
+
 @pytest.mark.parametrize("mode", ["CONSTANT", "VARIABLE"])
 def test_an_mp3_in_a_wav_is_whole(mode):
     mp3 = audio(0, 1, format="MP3", bitrate_mode=mode, compression_level=0.5)

@@ -67,7 +67,7 @@ def test_speech_gets_its_text(project, files, texts):
 
 def test_kaldis_segments_are_spans_with_speakers_and_splits(project):
     files = {
-        "wav.scp": "r1 audio/r1.wav\n",
+        "wav.scp": "r1 /old/machine/r1.wav\n",
         "segments": "u1 r1 0.00 1.90\nu2 r1 1.9 -1\n",
         "text": "u1 One\nu2 Two\nu3 Lost\n",
         "utt2spk": "u1 anna\nu2 bo\n",

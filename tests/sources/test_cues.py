@@ -83,6 +83,12 @@ def test_a_damaged_time_is_named_and_never_becomes_text(project):
     assert "talk.srt: '00:00:02,500 --> 00:04' is not" in refusal(project)
 
 
+@pytest.mark.parametrize("name", ["talk.srt", "talk.vtt"])
+def test_a_number_on_a_cues_last_line_is_text(project, name):
+    write_files(project.clips, {"talk.wav": TALK, name: "1\n00:00:00.000 --> 00:00:01.000\nIt was\n1984\n"})
+    assert list(Scan(project).texts.values()) == ["It was 1984"]
+
+
 def test_cut_joins_cues_and_cuts_only_the_other_files(project):
     cues = [(0, 1, "a"), (1.2, 2, "b"), (2, 2.9, "c"), (3, 3.5, "d")]
     long = whisper([(0, 5, "Too long to keep.")])

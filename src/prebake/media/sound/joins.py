@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from prebake.media.sound.headers import after_id3, peek
@@ -9,6 +10,8 @@ from prebake.media.sound.headers import after_id3, peek
 _SEARCHED_BYTES = 1 << 16
 _LONGEST_FRAME = 2048  # of an MP3. Some encoders leave one out of their count
 _BEGINS_STREAM = 2
+_ID3 = re.compile(rb"ID3[\x02-\x04]\0")
+_ID3_OR_FRAME = re.compile(_ID3.pattern + rb"|\xff(?=[\xe2\xe3\xf2\xf3\xfa\xfb])")
 _FLAC = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 
 
@@ -42,33 +45,30 @@ def _next_wav(file: BinaryIO, start: int, size: int) -> int | None:
 
 def _next_flac(file: BinaryIO, start: int, size: int) -> int | None:
     """Nothing states where one ends."""
-    for position in range(start + 1, size, _SEARCHED_BYTES):
-        if found := _FLAC.search(peek(file, position, _SEARCHED_BYTES + 7)):
-            return position + found.start()
-    return None
+    return next(_places(_FLAC, file, start + 1, size), None)
 
 
 def _next_mp3(file: BinaryIO, start: int, size: int) -> int | None:
-    """One that does not state its length is read to the end of the file anyway."""
-    head = peek(file, first := after_id3(file, start), 64)
-    if not _is_frame(head) or (tag := _length_tag(head)) < 0 or head[tag + 7] & 3 != 3:  # counts of frames and bytes
+    """Parts that neither state their length nor have a tag are one stream, which the decoder reads to its end."""
+    if not _is_frame(head := peek(file, end := after_id3(file, start), 64)):
         return None
-    if (end := first + int.from_bytes(head[tag + 12 : tag + 16])) >= size:
-        return None
-    rest = peek(file, end, _SEARCHED_BYTES)
-    skipped = 128 * rest.startswith(b"TAG")
-    if _is_frame(rest[skipped:]) and size - end > _LONGEST_FRAME:
-        return end + skipped
-    for place, byte in enumerate(rest):
-        if byte == 0xFF and _is_frame(frame := rest[place : place + 64]) and _length_tag(frame) >= 0:
-            return end + place
-        if (
-            byte == ord("I")
-            and rest[place : place + 3] == b"ID3"
-            and _is_frame(peek(file, after_id3(file, end + place), 4))
-        ):
-            return end + place
+    if (tag := _length_tag(head)) < 0 or head[tag + 7] & 3 != 3:  # the flags of its counts, of frames and of bytes
+        tags = _places(_ID3, file, end, size)
+        return next((place for place in tags if _is_frame(peek(file, after_id3(file, place), 4))), None)
+    end += int.from_bytes(head[tag + 12 : tag + 16])
+    end += 128 * (peek(file, end, 3) == b"TAG")
+    if size - end > _LONGEST_FRAME and _is_frame(peek(file, end, 4)):
+        return end
+    for place in _places(_ID3_OR_FRAME, file, end, min(size, end + _SEARCHED_BYTES)):  # past other tags
+        head = peek(file, first := after_id3(file, place), 64)
+        if _is_frame(head) and (first > place or _length_tag(head) >= 0):
+            return place
     return None
+
+
+def _places(pattern: re.Pattern[bytes], file: BinaryIO, start: int, stop: int) -> Iterator[int]:
+    for position in range(start, stop, _SEARCHED_BYTES):
+        yield from (position + each.start() for each in pattern.finditer(peek(file, position, _SEARCHED_BYTES + 8)))
 
 
 def _is_frame(head: bytes) -> bool:

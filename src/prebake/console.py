@@ -1,6 +1,7 @@
-"""Messages and progress on stderr: bars on a terminal, plain periodic lines in a log."""
+"""All that reaches a terminal: results on stdout, messages and progress on stderr. Users' text is escaped here."""
 
 import logging
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,14 +14,39 @@ from rich.progress import BarColumn, Progress, TextColumn
 LINE_EVERY_SECONDS = 10.0
 DRAW_EVERY_SECONDS = 0.1  # drawing costs more than a small file does
 
+# What a terminal would obey, what reorders a line, and bytes that are not UTF-8. Joiners stay: scripts need them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
 log = logging.getLogger("prebake")
+
+
+class _Lines(str):
+    def __str__(self) -> str:
+        return self  # so it keeps its kind as the message of an error or of a log record
+
+
+def as_lines(*lines: object) -> str:
+    """The one way to a message of several lines. Any other line break may be a file name's, and is escaped."""
+    return _Lines("\n".join(map(escaped, lines)))
+
+
+def escaped(message: object) -> str:
+    if isinstance(text := str(message), _Lines):
+        return text
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def say(*lines: object) -> None:
+    """A command's result, on stdout."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(as_lines(*lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = "Warning: " if record.levelno == logging.WARNING else ""
         # Looked up on each call, because a live progress bar swaps sys.stderr to stay below messages.
-        sys.stderr.write(f"{label}{record.getMessage()}\n")
+        sys.stderr.write(f"{label}{escaped(record.getMessage())}\n")
 
 
 def show_messages() -> None:
@@ -50,7 +76,7 @@ def progress(title: str, total: float, unit: str) -> Iterator[Callable[[float], 
         disable=not sys.stderr.isatty(),
         transient=True,
     )
-    task = bar.add_task(title, total=total, status="")
+    task = bar.add_task(escaped(title), total=total, status="")
 
     def rate() -> float:
         return done / max(time.monotonic() - started, 1e-9)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
+from prebake.console import as_lines
 from prebake.destinations import Destination, parse_destination
 from prebake.errors import TerminalError
 from prebake.features import Cutter, Feature
@@ -146,7 +147,7 @@ def parse_recipe(data: Any, path: Path) -> Recipe:
     try:
         return Recipe.model_validate(data, context={"folder": path.absolute().parent})
     except ValidationError as error:
-        raise TerminalError("\n".join(f"{path}: {_explain(each)}" for each in error.errors()[:10])) from None
+        raise TerminalError(as_lines(*(f"{path}: {_explain(each)}" for each in error.errors()[:10]))) from None
 
 
 def _explain(error: ErrorDetails) -> str:

@@ -29,7 +29,7 @@ def noise(seed, seconds=0.2, rate=16_000):
 
 def write_clip(path, seed, seconds=0.2, rate=16_000):
     path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, noise(seed, seconds, rate), rate)
+    soundfile.write(bytes(path), noise(seed, seconds, rate), rate)
     return path
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from prebake.cli.reporting import reporting
+from prebake.console import say
 from prebake.doctor.visit import visit
 from prebake.errors import EXIT_TERMINAL, EXIT_TRANSIENT
 from prebake.stages.worker import WORKER_PYTHON, child_environment, worker_python
@@ -22,6 +23,6 @@ def doctor(
             status = subprocess.run(command, env=child_environment() | {WORKER_PYTHON: ""}).returncode
             raise typer.Exit(status if status >= 0 else EXIT_TRANSIENT)
         findings = visit()
-    print(json.dumps(findings.as_json()) if as_json else findings)
+    say(json.dumps(findings.as_json()) if as_json else findings)
     if findings.faults:
         raise typer.Exit(EXIT_TERMINAL)

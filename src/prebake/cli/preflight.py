@@ -8,6 +8,7 @@ import typer
 
 from prebake.cli.arguments import RecipeFile, WorkspaceFolder
 from prebake.cli.reporting import reporting
+from prebake.console import say
 from prebake.errors import EXIT_TERMINAL
 from prebake.preflight.check import check_recipe
 from prebake.preflight.joined import joined_audio
@@ -28,7 +29,7 @@ def init(
     """Write a recipe for a source. Never overwrites a file."""
     with reporting():
         path = shlex.quote(str(write_starter(source, output, model)))
-    print(f"Wrote {path}. Next:\n  prebake check {path}\n  prebake run {path}")
+    say(f"Wrote {path}. Next:", f"  prebake check {path}", f"  prebake run {path}")
 
 
 def check(
@@ -41,10 +42,10 @@ def check(
     if joined:
         with reporting():
             advice = joined_audio(recipe, workspace_for(recipe, workspace))
-        print(advice)
+        say(advice)
         return
     with reporting():
         findings = check_recipe(recipe, workspace_for(recipe, workspace), limit)
-    print(findings)
+    say(findings)
     if findings.problems:
         raise typer.Exit(EXIT_TERMINAL)

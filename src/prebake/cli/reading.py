@@ -1,13 +1,12 @@
 """Commands that read a release's rows."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from prebake.cli.reporting import reporting
-from prebake.console import count
+from prebake.console import count, say
 from prebake.errors import TerminalError
 from prebake.read.needs import require_torch
 from prebake.read.pinned import pin
@@ -31,9 +30,8 @@ def show(
 ) -> None:
     """Look at a release: its counts, its features and its first rows."""
     with reporting():
-        text = "\n".join(preview(pin(release, revision), split, rows, row_id))
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+        lines = list(preview(pin(release, revision), split, rows, row_id))
+    say(*lines)
 
 
 def export(
@@ -51,4 +49,4 @@ def export(
 
         written = export_release(pin(release, revision), folder, split, feature, shard_mb * 1e6)
     for name, record in written.items():
-        print(f"{folder / name}: {count(record.rows, 'row')} in {count(len(record.sizes), 'shard')}")
+        say(f"{folder / name}: {count(record.rows, 'row')} in {count(len(record.sizes), 'shard')}")

@@ -7,6 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 
 import typer
 
+from prebake.console import escaped
 from prebake.errors import EXIT_TERMINAL, EXIT_TRANSIENT, TerminalError, TransientError
 from prebake.stages.worker import has_parent
 
@@ -18,7 +19,7 @@ def reporting(*, as_json: bool = False) -> Iterator[None]:
         with redirect_stdout(sys.stderr):  # some model libraries log to stdout
             yield
     except (TerminalError, TransientError, OSError) as error:
-        message = str(error)
+        message = escaped(error)
         if isinstance(error, OSError):
             message += ". What was computed is kept: mend the cause, then run the same command again."
         if not (as_json and has_parent()):  # the parent shows it

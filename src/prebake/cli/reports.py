@@ -11,6 +11,7 @@ import typer
 
 from prebake.cli.arguments import WorkspaceFolder
 from prebake.cli.reporting import reporting
+from prebake.console import say
 from prebake.errors import TerminalError
 from prebake.read.pinned import pin
 from prebake.recipe import load_recipe
@@ -37,7 +38,7 @@ def report(
         if output:
             atomic.write_bytes(output, page if isinstance(page, bytes) else page.read_bytes())
         path = output or (_scratch_file(page) if isinstance(page, bytes) else page)
-    print(path)
+    say(path)
     if not output and sys.stdout.isatty():
         webbrowser.open(path.absolute().as_uri())
 

@@ -10,6 +10,7 @@ import typer
 
 from prebake.cli.arguments import RecipeFile, WorkspaceFolder
 from prebake.cli.reporting import reporting
+from prebake.console import say
 from prebake.sources.hub.stock import parse_size
 from prebake.stages.download import download as download_stage
 from prebake.stages.merge import merge as merge_stage
@@ -72,7 +73,7 @@ def run_command(runner: Callable[[Path, Path, RunOptions], Summary]) -> Callable
         )
         with reporting():
             summary = runner(recipe, workspace_for(recipe, workspace), options)
-        print(json.dumps(asdict(summary)) if as_json else summary)
+        say(json.dumps(asdict(summary)) if as_json else summary)
 
     return run
 
@@ -104,7 +105,7 @@ def download(
         started = download_stage(recipe, workspace_for(recipe, workspace), options)
     numbers = [shard.number for shard in started.plan.shards]
     result = {"run": str(started.folder), "shards": numbers, "partial": started.plan.partial}
-    print(json.dumps(result | {"rounds": len(started.plan.rounds)}))
+    say(json.dumps(result | {"rounds": len(started.plan.rounds)}))
 
 
 def plan(
@@ -117,7 +118,7 @@ def plan(
         planned, number = plan_stage(run, number, slots)
         numbers = [shard.number for shard in planned.shards_of(number)]
     is_last = number == len(planned.plan.rounds) - 1
-    print(json.dumps({"run": str(planned.folder), "round": number, "shards": numbers, "last": is_last}))
+    say(json.dumps({"run": str(planned.folder), "round": number, "shards": numbers, "last": is_last}))
 
 
 def precompute(
@@ -128,18 +129,18 @@ def precompute(
     with reporting(as_json=True):
         computed = precompute_in_worker(run, shard or [])
         timing = timing_summary(run, shard or [])
-    print(json.dumps({"computed": computed, "timing": timing}))
+    say(json.dumps({"computed": computed, "timing": timing}))
 
 
 def merge(run: RunFolder) -> None:
     """Build the run's release from the cache, if it passes the guards."""
     with reporting(as_json=True):
         release = merge_stage(run)
-    print(json.dumps({"release": release.id, "rows": release.rows, "rejected": release.samples - release.rows}))
+    say(json.dumps({"release": release.id, "rows": release.rows, "rejected": release.samples - release.rows}))
 
 
 def publish(run: RunFolder) -> None:
     """Switch each destination to the run's release."""
     with reporting(as_json=True):
         summary = publish_stage(run)
-    print(json.dumps(asdict(summary)))
+    say(json.dumps(asdict(summary)))

@@ -9,7 +9,7 @@ import typer
 
 from prebake.cli.arguments import RecipeFile, WorkspaceFolder
 from prebake.cli.reporting import reporting
-from prebake.console import log
+from prebake.console import log, say
 from prebake.destinations import Destination
 from prebake.errors import TerminalError
 from prebake.recipe import Recipe, load_recipe
@@ -54,8 +54,8 @@ def gc(
         log.info("  and %s more", f"{more:,}")
     summary = {"removed": sweep.removed, "freed_bytes": sweep.freed, "joined": sweep.joined, "notes": sweep.notes}
     if as_json:
-        log.info("%s", sweep)
-    print(json.dumps({"dry_run": dry_run, **summary}) if as_json else sweep)
+        log.info(sweep)
+    say(json.dumps({"dry_run": dry_run, **summary}) if as_json else sweep)
 
 
 def rollback(
@@ -85,7 +85,7 @@ def rollback(
                 for each, now in zip(destinations, shown, strict=True)
             ]
             lines += _what_follows(recipe, pins=any(each.pin for now in shown for each in now.features))
-    print("\n".join(lines))
+    say(*lines)
 
 
 def _history(destination: Destination) -> list[str]:

@@ -8,6 +8,7 @@ import typer
 
 from prebake.cli.arguments import WorkspaceFolder
 from prebake.cli.reporting import reporting
+from prebake.console import say
 from prebake.errors import EXIT_TRANSIENT, TerminalError
 from prebake.stages.worker import worker_environment, worker_python
 from prebake.store.workspace import workspace_for
@@ -44,7 +45,7 @@ def verify(
         if sampling and (python := worker_python()):
             raise typer.Exit(_verify_in(python, folder, sampling))
         verdict = verify_release(folder, sampling)
-    print(verdict)
+    say(verdict)
     with reporting():
         if verdict.failure:
             raise TerminalError(verdict.failure)

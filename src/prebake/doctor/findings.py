@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from prebake.console import as_lines
+
 
 @dataclass(frozen=True)
 class Card:
@@ -30,7 +32,7 @@ class Host:
         lines.append(f"torch: {self.torch}, {build}" if self.torch else "torch: none that works")
         if self.device == "cpu" and not self.fault:
             lines.append("There is no GPU to use, so this is a short check on the CPU. Its speeds say little.")
-        return "\n".join(lines)
+        return as_lines(*lines)
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class ModelFindings:
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows if self.trials]
         if self.after_back_off:
             lines.append(f"Made to run out of memory, it went on in smaller batches: {self.after_back_off}")
-        return "\n  ".join([self.name, *lines])
+        return as_lines(self.name, *(f"  {line}" for line in lines))
 
 
 @dataclass
@@ -99,6 +101,6 @@ class Findings:
         return {"ok": not self.faults, "faults": self.faults} | asdict(self)
 
     def __str__(self) -> str:
-        skipped = "\n".join(f"Skipped {name}: {why}." for name, why in self.skipped.items())
-        verdict = "\n".join(f"Fault: {each}" for each in self.faults) or "All that could be tried is right."
-        return "\n\n".join(filter(None, [str(self.host), *map(str, self.models), skipped, verdict]))
+        skipped = as_lines(*(f"Skipped {name}: {why}." for name, why in self.skipped.items()))
+        verdict = as_lines(*(f"Fault: {each}" for each in self.faults)) or "All that could be tried is right."
+        return as_lines(*(as_lines(each, "") for each in (self.host, *self.models, skipped) if each), verdict)

@@ -1,5 +1,6 @@
 """Holds each model at one commit from run to run, and fingerprints the features that use it."""
 
+import re
 from typing import Any
 
 from prebake.console import log
@@ -33,6 +34,10 @@ def pin_feature(feature: Feature, workspace: Workspace, pins: dict[str, str]) ->
     """Fetch the feature's model at its pinned commit. A model with no pin yet is added to `pins`."""
     pin = f"{feature.model}@{feature.revision or 'main'}"
     model = find_model(feature, workspace, pins.get(pin, feature.revision))
+    if model and re.search("[\ud800-\udfff]", str(model.folder)):
+        raise TerminalError(
+            f"The path {model.folder} is not UTF-8, and model libraries cannot open such a one. Rename the folder."
+        )
     if model and model.revision:
         pins[pin] = model.revision
     spec = feature.describe(model_path(feature, model))

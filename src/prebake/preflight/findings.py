@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from prebake.console import count
+from prebake.console import as_lines, count
 from prebake.errors import TerminalError, TransientError
 
 
@@ -28,4 +28,5 @@ class Findings:
         verdict = count(len(self.problems), "problem") if self.problems else "No problem found."
         sections = {title: lines for title, lines in self.sections.items() if lines}
         sections[verdict] = [f"- {each}" for each in self.problems]
-        return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items())
+        shown = [line for title, lines in sections.items() for line in ("", title, *(f"  {each}" for each in lines))]
+        return as_lines(*shown[1:])

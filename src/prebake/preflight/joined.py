@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from prebake.console import as_lines
 from prebake.errors import Reject
 from prebake.guesses import as_typed
 from prebake.media.sound.joins import part_starts
@@ -29,4 +30,4 @@ def joined_audio(recipe_file: Path, workspace_folder: Path) -> str:
         if keys := [name.removeprefix(f"{source.label}/") for name, found in is_joined.items() if found]:
             setting = as_typed({"recompute": list(dict.fromkeys([*source.recompute, *keys]))})
             lines.append(f"To compute its joined files again, give the source {source.label} `{setting}`.")
-    return "\n".join(lines) or "No audio is joined from several files."
+    return as_lines(*lines) or "No audio is joined from several files."

@@ -16,7 +16,6 @@ from prebake.options import suggest
 from prebake.read.layout import ColumnLayout, Plain, layout_of
 from prebake.read.parts import Parts
 from prebake.read.pinned import Pinned
-from prebake.read.preview import as_text
 from prebake.read.rows import Rows, TensorRow, tensor_bytes
 from prebake.store import atomic
 from prebake.store.formats import Document
@@ -49,9 +48,7 @@ def export(
     tensors = _tensors_of(feature, layout)
     _check_writable(folder, list(splits))
     if left_out := [name for name in layout if name not in ("id", "file_name", *tensors)]:
-        log.info(
-            "The shards hold only the tensors of %s, and leave out: %s.", feature.name, as_text(", ".join(left_out))
-        )
+        log.info("The shards hold only the tensors of %s, and leave out: %s.", feature.name, ", ".join(left_out))
     with atomic.locked(folder / ".export.lock"):
         stale = [] if split else _earlier_splits(folder, pinned.release, feature)
         targets = [folder / name for name in dict.fromkeys([*splits, *stale])]

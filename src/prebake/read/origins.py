@@ -28,7 +28,7 @@ class FolderOrigin:
 
     def open(self, part: Part) -> pa.OSFile:
         try:
-            return pa.OSFile(os.fspath(self.folder / part.path))
+            return pa.OSFile(os.fsencode(self.folder / part.path))
         except FileNotFoundError:
             raise self._absent(part) from None
 

@@ -1,6 +1,5 @@
 """A release and a few of its rows, as plain text."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,8 +15,6 @@ from prebake.read.pinned import Pinned
 
 NUMBERS_SHOWN = 6
 LETTERS_SHOWN = 400
-# What a terminal would obey, and what reorders a line. Joiners stay: many scripts need them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def preview(pinned: Pinned, split: str | None, rows: int, row_id: str | None) -> Iterator[str]:
@@ -27,11 +24,11 @@ def preview(pinned: Pinned, split: str | None, rows: int, row_id: str | None) ->
         chosen = [(name, position) for name, parts in splits.items() for position in range(min(rows, parts.rows))]
     else:
         chosen = [_find(pinned, splits, row_id)]
-    yield from map(as_text, _summary(pinned))
+    yield from _summary(pinned)
     for name, position in chosen:
         yield ""
-        yield as_text(f"{name}[{position}]")
-        yield from map(as_text, _row(pinned, splits[name], position))
+        yield f"{name}[{position}]"
+        yield from _row(pinned, splits[name], position)
 
 
 def _find(pinned: Pinned, splits: dict[str, Parts], row_id: str) -> tuple[str, int]:
@@ -98,7 +95,3 @@ def describe(value: Any) -> str:
         case float():
             return f"{value:g}"
     return "(null)" if value is None else str(value)
-
-
-def as_text(line: str) -> str:
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), line)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from prebake.console import count, log
+from prebake.console import as_lines, count, log
 from prebake.errors import Reject, TerminalError
 from prebake.plan.known import Known
 from prebake.recipe import Recipe
@@ -57,7 +57,7 @@ def _report_rejects(run: Run, accounts: Accounts) -> None:
             for each in accounts.rejects[:REJECTS_SHOWN].to_pylist()
         ]
         more = [f"  and {total - REJECTS_SHOWN:,} more, in {run.rejects_file}"] if total > REJECTS_SHOWN else []
-        log.warning("%s", "\n".join([f"{count(total, 'sample')} rejected:", *lines, *more]))
+        log.warning(as_lines(f"{count(total, 'sample')} rejected:", *lines, *more))
 
 
 def _report_partial_scenes(accounts: Accounts) -> None:

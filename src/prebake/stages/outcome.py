@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from prebake.console import as_lines
 from prebake.errors import EXIT_TERMINAL, TerminalError, TransientError
 
 
@@ -13,7 +14,8 @@ def read_outcome(status: int, lines: Sequence[str]) -> dict[str, Any]:
     if status == 0 and result:
         return result
     message = (result or {}).get("error") or f"The stage ended with status {status} and no result. See its log."
-    raise (TerminalError if status == EXIT_TERMINAL else TransientError)(message)
+    # The stage has escaped it, so the line breaks that are left are its own.
+    raise (TerminalError if status == EXIT_TERMINAL else TransientError)(as_lines(*message.split("\n")))
 
 
 def _parse(line: str) -> dict[str, Any] | None:

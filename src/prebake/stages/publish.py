@@ -6,7 +6,7 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from prebake.console import count, duration, log
+from prebake.console import as_lines, count, duration, log
 from prebake.destinations import Destination
 from prebake.errors import TerminalError
 from prebake.recipe import Recipe
@@ -49,7 +49,7 @@ class Summary:
                 f"{state}: {location}",
                 f"  datasets.load_dataset({json.dumps(location, ensure_ascii=False)})",
             ]
-        return "\n".join([*lines, f"Report: {self.report}"] if self.report else lines)
+        return as_lines(*lines, f"Report: {self.report}") if self.report else as_lines(*lines)
 
 
 def publish(run_folder: Path) -> Summary:

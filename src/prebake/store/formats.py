@@ -156,7 +156,7 @@ def _writer_options(schema: pa.Schema) -> dict[str, Any]:
 def open_table(path: Path) -> pq.ParquetFile:
     with path.open("rb") as stream:
         footer = read_footer(stream)
-    file = pq.ParquetFile(path, metadata=footer, page_checksum_verification=True)
+    file = pq.ParquetFile(open_for_arrow(path), metadata=footer, page_checksum_verification=True)
     _check_version(int((file.metadata.metadata or {}).get(_VERSION_KEY, 0)), str(path))
     return file
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from prebake.console import count, log
+from prebake.console import as_lines, count, log
 from prebake.errors import TerminalError
 from prebake.features.invariants import codebook_size
 from prebake.media.audio import Audio, decode_audio
@@ -67,7 +67,7 @@ class Verdict:
             lines += [f"{count(len(self.left_out), 'sampled row')} left out:", *_some(self.left_out, " ")]
         for agreement in filter(lambda each: each.rows, self.agreements):
             lines += [str(agreement), *_some(agreement.disagreements, ": ")]
-        return "\n".join([*lines, *map(str, self.round_trips)])
+        return as_lines(*lines, *self.round_trips)
 
 
 def verify(folder: Path, sampling: Sampling | None = None) -> Verdict:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from prebake.console import count, progress
+from prebake.console import as_lines, count, progress
 from prebake.errors import TerminalError
 from prebake.features.invariants import breaches
 from prebake.store.formats import ROW_GROUP_BYTES, cut_by_size, is_damage, open_table
@@ -43,13 +43,14 @@ def require_whole(folder: Path, release: Release) -> None:
             advance(file.size / 1e6)
     if faults := damaged + wrong or list(audit.faults_in_totals()):
         more = [f"and {len(faults) - FAULTS_SHOWN:,} more"] if len(faults) > FAULTS_SHOWN else []
+        shown = (f"  {line}" for line in (*faults[:FAULTS_SHOWN], *more))
         step = (
             "Delete the damaged files and run the recipe again: it rebuilds them from the cache."
             if damaged
             else "Its files match their checksums, so it was built or edited that way. Restore a copy, go back with "
             "`prebake rollback`, or run the recipe with a new workspace and destination."
         )
-        raise TerminalError("\n  ".join([f"{folder} is not whole:", *faults[:FAULTS_SHOWN], *more]) + f"\n{step}")
+        raise TerminalError(as_lines(f"{folder} is not whole:", *shown, step))
 
 
 def _unlisted(folder: Path, release: Release) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from prebake.console import count
+from prebake.console import as_lines, count
 from prebake.store import atomic
 
 DAY = 86_400  # a draft or a run that was written to within this many seconds may be live, whatever the grace
@@ -73,7 +73,7 @@ class Sweep:
         lines = [f"{remove} {removed}: {decimal(self.freed)}." if removed else "Nothing to remove."]
         if self.joined:
             lines.append(f"{join} {count(self.joined, 'small cache segment')}.")
-        return "\n".join([*lines, *self.notes])
+        return as_lines(*lines, *self.notes)
 
 
 def hidden_in(folder: Path) -> Iterator[Path]:

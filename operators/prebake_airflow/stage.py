@@ -15,6 +15,7 @@ from airflow.sdk.log import mask_secret
 from prebake.errors import TerminalError
 from prebake.stages.outcome import read_outcome
 from prebake_airflow import settings
+from prebake_airflow.links import shown_in_report
 from prebake_airflow.runners.container import SHARED_MEMORY_BYTES
 from prebake_airflow.runners.docker import DockerRunner
 from prebake_airflow.runners.job import TOKEN_VARIABLES, Job, Runner
@@ -55,7 +56,7 @@ class StageOperator(DockerOperator):
         return DockerRunner(self, context, labels)
 
     def execute(self, context: Context) -> Any:
-        with failing_at_once():
+        with failing_at_once(), shown_in_report(self, context["ti"]):
             job = self.job(context)
             self._runner = self.runner(context)
             ended = self._runner.run(replace(job, token=_hub_token()) if job.online else job)

@@ -1,26 +1,28 @@
-"""The datasets, a dataset's releases, and a release's report. They only read the workspace."""
+"""The datasets, a dataset's releases, a release's report, and what became of a run. They only read the workspace."""
 
 import os
+import re
 from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote, urlencode
 
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.exceptions import HTTPException
 
-from prebake.report.page import CONTENT_POLICY, render
-from prebake.store.reports import ReleaseEntry, Reports
-from prebake.store.workspace import workspace_for
+from prebake.report.history import History
+from prebake.report.page import render
+from prebake.report.runs import failure_page, unreleased_page
+from prebake.store.failures import Failures
+from prebake.store.reports import Reports
+from prebake.store.workspace import Workspace, workspace_for
+from prebake_ui.serving import served
 
 MayRead = Callable[[str], bool]
 
-# A report is a file that a worker wrote, served beside the user's session: nothing in it may run.
-_HEADERS = {
-    "Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'self'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "private, no-store",
-}
+_RUN = re.compile(r"(?P<number>[0-9]{1,18})|download-[0-9a-f]{12}")
 
 
 def find_workspace() -> Path:
@@ -29,51 +31,63 @@ def find_workspace() -> Path:
     return workspace_for(Path(recipes) / "any.yaml")
 
 
-def create_app(workspace: Path, authorise: Callable[..., MayRead], home: str = "/") -> FastAPI:
+def create_app(root: Path, authorise: Callable[..., MayRead], home: str = "/") -> FastAPI:
     """`authorise` is a dependency. It refuses a stranger, and tells which datasets a user may read."""
-    app, reports = FastAPI(openapi_url=None, dependencies=[Depends(authorise)]), Reports(workspace)
+    app = FastAPI(openapi_url=None, dependencies=[Depends(authorise)])
+    workspace, reports = Workspace(root), Reports(root)
 
-    def listings_of(dataset: str, may_read: Annotated[MayRead, Depends(authorise)]) -> list[ReleaseEntry]:
+    def names() -> list[str]:
+        return sorted({*reports.recipes(), *workspace.recipes()})
+
+    def history_of(dataset: str, may_read: Annotated[MayRead, Depends(authorise)]) -> History:
         if not may_read(dataset):
             raise HTTPException(HTTPStatus.FORBIDDEN, f"This needs permission to read the DAG prebake_{dataset}.")
-        return list(reports.listings(dataset)) if dataset in reports.recipes() else []
+        if dataset not in names():
+            raise HTTPException(HTTPStatus.NOT_FOUND, f"No dataset called {dataset} has run in this workspace.")
+        return History(workspace, dataset)
 
     @app.get("/")
     def datasets(may_read: Annotated[MayRead, Depends(authorise)]) -> Response:
-        lines = [(name, line) for name in filter(may_read, reports.recipes()) if (line := _current(reports, name))]
-        return _page(render("list.html", dataset=None, lines=lines))
+        histories = [History(workspace, name) for name in filter(may_read, names())]
+        return served(render("datasets.html", histories=histories), home)
 
     @app.get("/{dataset}/")
-    def releases(dataset: str, listings: Annotated[list[ReleaseEntry], Depends(listings_of)]) -> Response:
-        return _page(render("list.html", dataset=dataset, lines=[(dataset, each) for each in listings]))
+    def releases(history: Annotated[History, Depends(history_of)]) -> Response:
+        return served(render("releases.html", history=history), home, history.name)
 
-    @app.get("/{dataset}/runs/{run:int}")
-    def report_of_run(run: int, listings: Annotated[list[ReleaseEntry], Depends(listings_of)]) -> Response:
-        """A run that has not ended, or that changed nothing, has no release: then the list."""
-        return RedirectResponse("../" + next((each.release for each in listings if each.sequence == run), ""))
+    @app.get("/{dataset}/runs/{key}")
+    def outcome_of_run(key: str, history: Annotated[History, Depends(history_of)]) -> Response:
+        if match := _RUN.fullmatch(key):
+            failures = Failures(workspace, history.name, key.zfill(6) if match["number"] else key)
+            if page := failure_page(failures, home):
+                return served(page, home, history.name)
+            if run := failures.run:
+                if own := [line.entry.release for line in history.lines if line.entry.sequence == run.sequence]:
+                    return RedirectResponse(f"../{quote(own[0])}")
+                if run.folder.is_dir():
+                    return served(unreleased_page(history, run), home, history.name)
+        raise HTTPException(
+            HTTPStatus.NOT_FOUND,
+            f"{history.name} has no record of that run: a retry has got further, or `prebake gc` has removed it. "
+            "The task's log says how it ended.",
+        )
 
     @app.get("/{dataset}/{release}")
-    def report(dataset: str, release: str, listings: Annotated[list[ReleaseEntry], Depends(listings_of)]) -> Response:
-        if any(each.release == release for each in listings):
-            path = reports.page_file(dataset, release)
-            if path.is_file() and path.resolve().is_relative_to((workspace / "reports").resolve()):
-                return _page(path.read_bytes())
-        raise HTTPException(HTTPStatus.NOT_FOUND, f"{dataset} has no report of {release}. Try `prebake report`.")
+    def report(release: str, history: Annotated[History, Depends(history_of)]) -> Response:
+        if line := next((line for line in history.lines if line.entry.release == release), None):
+            path = reports.page_file(history.name, release)
+            if path.is_file() and path.resolve().is_relative_to((root / "reports").resolve()):
+                return served(path.read_bytes(), home, history.name, line)
+        raise HTTPException(HTTPStatus.NOT_FOUND, f"{history.name} has no report of {release}. Try `prebake report`.")
 
     @app.exception_handler(HTTPException)
     def refuse(request: Request, error: HTTPException) -> Response:
-        status = HTTPStatus(error.status_code)
-        message = "Log in to Airflow, then open this page again." if status == HTTPStatus.UNAUTHORIZED else error.detail
-        return _page(render("refusal.html", title=status.phrase, message=message, home=home), status)
+        status, path = HTTPStatus(error.status_code), request.scope["path"].removeprefix(request.scope["root_path"])
+        login = f"{home}api/v2/auth/login?{urlencode({'next': f'{home}prebake{quote(path)}'})}"
+        if status == HTTPStatus.UNAUTHORIZED and "text/html" in request.headers.get("accept", ""):
+            return RedirectResponse(login)
+        may_help = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+        page = render("refusal.html", title=status.phrase, message=error.detail, home=home, login=may_help and login)
+        return served(page, home, status=status)
 
     return app
-
-
-def _current(reports: Reports, dataset: str) -> ReleaseEntry | None:
-    """A preview does not hide the published release."""
-    published = (each for each in reports.listings(dataset) if each.state == "published")
-    return next(published, None) or next(reports.listings(dataset), None)
-
-
-def _page(html: bytes, status: int = HTTPStatus.OK) -> Response:
-    return HTMLResponse(html, status, _HEADERS)

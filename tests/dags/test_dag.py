@@ -50,6 +50,7 @@ def test_a_failed_shard_alone_is_retried_and_a_guard_is_not(project):
     assert sorted([states["precompute[0]"], states["precompute[1]"]]) == [("success", 1), ("success", 2)]
     assert states["merge"] == ("failed", 1)
     assert states["publish"][0] == "upstream_failed"
+    assert [path.name for path in project.workspace.glob("reports/test/failures/000001/*")] == ["merge.json"]
 
 
 PARSE = """

@@ -51,7 +51,7 @@ def test_a_report_names_what_changed_and_accounts_for_every_sample(project):
     page = page_of(project.run("--shards=2"))
     assert first["release"] in section(page, "changes")
     assert "1 added clips/04.wav 1 removed clips/03.wav 1 edited clips/00.wav" in section(page, "changes")
-    assert "empty · 1 sample clips/05.wav the file has no bytes" in section(page, "rejects")
+    assert "empty · 1 sample Sample Why Feature clips/05.wav the file has no bytes" in section(page, "rejects")
     assert "1 row computed in 2 shards, 3 from the cache" in section(page, "work")
     assert "Shortest 0.20 s, median 0.21 s, longest 0.24 s" in section(page, "lengths")
 
@@ -79,7 +79,9 @@ def test_text_appears_as_typed_and_the_page_loads_nothing(project):
     assert len(page) < 50_000
     tags = tags_of(page)
     assert "script" not in {tag for tag, _ in tags}
-    assert all(each[key].startswith("data:") for _, each in tags for key in ("src", "href") if key in each)
+    addresses = [each[key] for _, each in tags for key in ("src", "href") if key in each]
+    sections = [f"#{each['id']}" for tag, each in tags if tag == "section"]
+    assert [each for each in addresses if not each.startswith("data:")] == sections
 
 
 def test_previews_are_rendered_once_and_never_published(project):

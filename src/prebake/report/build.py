@@ -25,6 +25,7 @@ def build_report(subject: Subject) -> tuple[bytes, ReleaseEntry]:
         rejected=release.samples - release.rows,
         seconds=sum(source.seconds for source in release.sources),
         change=in_a_line(subject, changes),
+        locations=subject.locations,
     )
     census, (heard, waveform) = Census(subject), read_auditions(subject)
     page = render(

@@ -1,7 +1,10 @@
 """Fills the templates. Everything that goes in is escaped, and a page loads nothing and runs nothing."""
 
-from functools import cache
+import re
+from datetime import datetime
+from functools import cache, partial
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -33,7 +36,9 @@ def _environment() -> Environment:
     environment.filters |= {
         "n": lambda number: f"{number:,.0f}",
         "percent": lambda share: f"{share:.1%}",
-        "when": lambda created: f"{created[:10]} {created[11:16]} UTC",
+        "when": _when,
+        "segment": partial(quote, safe=""),  # of an address
+        "headings": re.compile(r'<section id="(\w+)">\s*<h2>([^<]*)</h2>').findall,
         "hours": lambda seconds: f"{seconds / 3600:,.{3 if seconds < 36_000 else 1}f}",
         "span": _span,
         "cut": _cut,
@@ -41,6 +46,10 @@ def _environment() -> Environment:
         "written": as_written,
     }
     return environment
+
+
+def _when(time: str | datetime) -> str:
+    return f"{str(time)[:10]} {str(time)[11:16]} UTC"
 
 
 def _span(seconds: float) -> str:

@@ -14,6 +14,7 @@ from prebake.stages.plan import plan
 from prebake.stages.precompute import check_installed
 from prebake.stages.publish import Summary, publish
 from prebake.stages.worker import worker_python
+from prebake.store.failures import recording_failure
 from prebake.store.run import Run, RunOptions
 
 
@@ -23,7 +24,8 @@ def run_recipe(recipe_file: Path, workspace: Path, options: RunOptions) -> Summa
     except CacheLost as loss:  # the damage is set aside by now, so a new plan covers it
         log.warning("%s Starting one now.", loss)
         run, in_earlier_waves = _build(recipe_file, workspace, options)
-    summary = publish(run.folder)
+    with recording_failure(run, "publish"):
+        summary = publish(run.folder)
     return replace(summary, computed=summary.computed + in_earlier_waves)
 
 
@@ -34,14 +36,16 @@ def _build(recipe_file: Path, workspace: Path, options: RunOptions) -> tuple[Run
     while True:
         run, computed = download(recipe_file, workspace, options), 0
         for number in range(len(run.plan.rounds)):
-            if number:
-                plan(run.folder, number)
-            if shards := run.shards_of(number):
-                if not worker_python():
-                    check_installed(run.folder)
-                computed += precompute_on_host(run.folder, shards, gpus)
+            with recording_failure(run, run.plan.rounds[number]):
+                if number:
+                    plan(run.folder, number)
+                if shards := run.shards_of(number):
+                    if not worker_python():
+                        check_installed(run.folder)
+                    computed += precompute_on_host(run.folder, shards, gpus)
         drop_wave(run)
         if not run.plan.partial:
-            merge(run.folder)
+            with recording_failure(run, "merge"):
+                merge(run.folder)
             return run, in_earlier_waves
         in_earlier_waves += computed

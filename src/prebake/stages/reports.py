@@ -9,6 +9,8 @@ from prebake.options import suggest
 from prebake.read.origins import FolderOrigin
 from prebake.read.pinned import Pinned
 from prebake.report.build import build_report
+from prebake.report.history import History
+from prebake.report.runs import failure_page
 from prebake.report.subject import Subject, releases_in
 from prebake.stages.frozen import open_run
 from prebake.store import atomic
@@ -61,8 +63,11 @@ def _subject(workspace: Workspace, release: Release) -> Subject | None:
     )
 
 
-def report_of_recipe(workspace: Workspace, recipe: str, release_id: str | None) -> Path:
-    """Of that release, or of the one that the last finished run gave."""
+def report_of_recipe(workspace: Workspace, recipe: str, release_id: str | None) -> Path | bytes:
+    """Of that release; else of the last run, which failed or gave a release."""
+    failed = None if release_id else History(workspace, recipe).last_run_failed
+    if failed and (failure := failure_page(failed.failures)):
+        return failure
     reports = Reports(workspace.root)
     kept = {each.release: reports.page_file(recipe, each.release) for each in reports.listings(recipe)}
     runs = (run for run, _ in releases_in(workspace, recipe) if run.published_file.exists())

@@ -38,6 +38,7 @@ class ReleaseEntry(Document):
     rejected: int
     seconds: float
     change: str
+    locations: list[str] = []
 
 
 @dataclass(frozen=True)

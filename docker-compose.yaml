@@ -19,6 +19,7 @@ x-airflow: &airflow
     AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://api-server:8080/execution/
     AIRFLOW__CORE__FERNET_KEY: ${STACK_FERNET_KEY:?}
     AIRFLOW__CORE__PARALLELISM: 512  # the pools are the limit
+    AIRFLOW__API__DEFAULT_WRAP: "true"  # or a message runs off the log's right edge
     AIRFLOW__API__SECRET_KEY: ${STACK_API_KEY:?}
     AIRFLOW__API_AUTH__JWT_SECRET: ${STACK_JWT_SECRET:?}
     AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT: 120  # until a dead worker's shard is retried

@@ -1,4 +1,4 @@
-"""The Airflow DAG `prebake-gc`, which frees disk space once a week. It is paused until someone wants it."""
+"""The Airflow DAGs that free disk space: `prebake-gc-once`, and the weekly `prebake-gc`, which starts paused."""
 
 from pathlib import Path
 

@@ -3,8 +3,8 @@
 With several rounds: download → cut → plan_measure → measure → plan_precompute → precompute → merge → publish.
 """
 
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from airflow.sdk import DAG, CronTriggerTimetable, TriggerRule
 from prebake.recipe import Recipe
 from prebake_airflow import settings
 from prebake_airflow.catalogue import read_catalogue
+from prebake_airflow.failures import RETRIES
 from prebake_airflow.form import trigger_form
 from prebake_airflow.notifying import notify_failure
 from prebake_airflow.operators import (
@@ -26,7 +27,6 @@ from prebake_airflow.operators import (
 )
 from prebake_airflow.releases import releases_of
 
-RETRIES: dict[str, Any] = {"retries": 4, "retry_delay": timedelta(seconds=10), "retry_exponential_backoff": 3.0}
 NIGHTLY_PRIORITY = 100  # in the GPU pool, above a backfill's 1
 
 
@@ -47,11 +47,16 @@ def build_dag(recipe_file: Path, recipe: Recipe, **task_arguments: Any) -> DAG:
         on_failure_callback=notify_failure,
         tags={"prebake"},
     ) as dag:
-        add_stages(DownloadOperator(task_id="download", **common), [each.name for each in recipe.rounds], **common)
+        # One at a time, so that a publish finds the event of the one before.
+        publisher = partial(PublishOperator, max_active_tis_per_dag=1)
+        rounds = [each.name for each in recipe.rounds]
+        add_stages(DownloadOperator(task_id="download", **common), rounds, publisher, **common)
     return dag
 
 
-def add_stages(download: DownloadOperator, rounds: Sequence[str], **common: Any) -> tuple[Any, MergeOperator]:
+def add_stages(
+    download: DownloadOperator, rounds: Sequence[str], publisher: Callable[..., PublishOperator], **common: Any
+) -> tuple[Any, MergeOperator]:
     """What follows `download`, in its DAG. Returns the last round and merge."""
     common = {"weight_rule": "absolute", **common}  # or a priority would grow with the tasks downstream
     # A round with nothing to compute has no shards, and Airflow marks it as skipped.
@@ -63,7 +68,7 @@ def add_stages(download: DownloadOperator, rounds: Sequence[str], **common: Any)
         shards >> plan
         shards = _add_round(name, plan, common)
     merge = MergeOperator(task_id="merge", **after_round)
-    publish = PublishOperator(task_id="publish", outlets=[releases_of(download.dag_id)], **common)
+    publish = publisher(task_id="publish", outlets=[releases_of(download.dag_id)], **common)
 
     shards >> merge >> publish
     return shards, merge

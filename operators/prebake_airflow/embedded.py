@@ -39,9 +39,8 @@ def run_embedded(recipe_file: Path, workspace: Path, options: RunOptions) -> Sum
     errors: list[BaseException] = []
 
     with atomic.locked(home / ".lock"), output_to(home / "airflow.log") as terminal:
-        from airflow.sdk.exceptions import AirflowFailException
-
         from prebake_airflow.dag import build_dag
+        from prebake_airflow.failures import needs_a_person
 
         def announce_retry(context: Any) -> None:
             os.write(terminal, f"Warning: {context['ti'].task_id} will be retried: {context['exception']}\n".encode())
@@ -60,6 +59,6 @@ def run_embedded(recipe_file: Path, workspace: Path, options: RunOptions) -> Sum
 
     if summary:
         return Summary(**summary)
-    if errors and isinstance(errors[0], AirflowFailException):
+    if errors and needs_a_person(errors[0]):
         raise TerminalError(errors[0])
     raise TransientError(errors[0] if errors else f"The DAG failed. See {home / 'airflow.log'}.")

@@ -1,5 +1,7 @@
 """The stages, each with no more than it needs."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +17,26 @@ from prebake.store.release import read_release
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace, workspace_for
 from prebake_airflow import folders, settings
+from prebake_airflow.advice import explain_failure, explain_summary, in_browser
 from prebake_airflow.form import download_flags
 from prebake_airflow.links import HubLink, ReportLink
 from prebake_airflow.policy import cpu_shards_key
 from prebake_airflow.releases import announce
 from prebake_airflow.runners.job import Job
-from prebake_airflow.stage import StageOperator, failing_at_once
+from prebake_airflow.stage import StageOperator
 
 PLAN_PREFIX = "plan_"  # of the task that plans a round
 
 
 class RecipeOperator(StageOperator):
     operator_extra_links = (ReportLink(), HubLink())
+
+    def explain(self, message: str, context: Context) -> list[str]:
+        folder = context["ti"].xcom_pull("download", key="run")
+        if not (folder and Path(folder).is_dir()):
+            return [message]
+        recipe_file = None if context["params"].get("backfill") else Path(self.recipe_file)
+        return explain_failure(message, Run(Path(folder)), recipe_file)
 
 
 class PlanningOperator(RecipeOperator):
@@ -77,6 +87,9 @@ class DownloadOperator(PlanningOperator):
             self.runner(context).require_image(image)
         return self.hand_over(run, recipe, context) if self.round_of(run) == 0 else []
 
+    def explain(self, message: str, context: Context) -> list[str]:
+        return [message]  # cleared, it reads the recipe and the data afresh
+
     def _require_rounds(self, run: Run, task: Any) -> None:
         """A worker parses the recipe afresh, so its DAG may have tasks that the scheduler's has yet to gain."""
         states = task.get_task_states(task.dag_id, run_ids=[task.run_id])[task.run_id]
@@ -89,14 +102,13 @@ class DownloadOperator(PlanningOperator):
 
 
 class PlanRoundOperator(PlanningOperator):
-    def execute(self, context: Context) -> Any:
-        with failing_at_once():
-            run, recipe = _planned_run(context)
-            if (number := self.round_of(run)) < 0:
-                raise AirflowSkipException(f"{run.name} has only {count(len(run.plan.rounds), 'round')}.")
-            if number == 0:  # which download planned
-                return self.hand_over(run, recipe, context)
-        return super().execute(context)
+    def work(self, context: Context) -> Any:
+        run, recipe = _planned_run(context)
+        if (number := self.round_of(run)) < 0:
+            raise AirflowSkipException(f"{run.name} has only {count(len(run.plan.rounds), 'round')}.")
+        if number == 0:  # which download planned
+            return self.hand_over(run, recipe, context)
+        return super().work(context)
 
     def job(self, context: Context) -> Job:
         run, recipe = _planned_run(context)
@@ -148,6 +160,9 @@ class MergeOperator(RecipeOperator):
         reads = folders.sources(recipe) if recipe.keep_media else []
         return Job(["merge", str(run.folder)], Workspace.of(run).root, reads=reads)
 
+    def rewording(self, context: Context) -> Callable[[str], str]:
+        return partial(in_browser, run=_planned_run(context)[0])
+
 
 class PublishOperator(RecipeOperator):
     def job(self, context: Context) -> Job:
@@ -157,7 +172,14 @@ class PublishOperator(RecipeOperator):
         )
 
     def finish(self, result: dict[str, Any], context: Context) -> dict[str, Any]:
-        announce(read_release(Run(Path(result["run"])).release_folder), result, context)
+        run = Run(Path(result["run"]))
+        for line in explain_summary(result, run):
+            self.log.info("%s", line)
+        built = read_release(run.release_folder)
+        if result["published"] and built.content.startswith(
+            result["release"].partition("-")[2]
+        ):  # or the counts are not that release's
+            announce(built.recipe, result, context)
         return result
 
 

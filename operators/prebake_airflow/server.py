@@ -58,6 +58,7 @@ def _prepare(home: Path, recipes: Path, port: int, gpus: int) -> None:
         "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
         "API__HOST": "127.0.0.1",
         "API__PORT": port,
+        "API__DEFAULT_WRAP": True,  # or a message runs off the log's right edge
     }
     roots = os.pathsep.join(os.path.abspath(name) for name in ("data", "out"))
     variables = {

@@ -1,25 +1,25 @@
 """The operator that every stage shares: it runs a job, and turns its exit status into Airflow's terms."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from airflow.providers.docker.operators.docker import DockerOperator
 from airflow.sdk import Connection, Context
-from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException
+from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow.sdk.log import mask_secret
 
-from prebake.errors import TerminalError
 from prebake.stages.outcome import read_outcome
 from prebake_airflow import settings
+from prebake_airflow.failures import failing_plainly
 from prebake_airflow.links import shown_in_report
 from prebake_airflow.runners.container import SHARED_MEMORY_BYTES
 from prebake_airflow.runners.docker import DockerRunner
 from prebake_airflow.runners.job import TOKEN_VARIABLES, Job, Runner
 from prebake_airflow.runners.process import ProcessRunner
+from prebake_airflow.runners.relay import Relay
 
 
 class StageOperator(DockerOperator):
@@ -49,31 +49,38 @@ class StageOperator(DockerOperator):
         """The task's XCom, from what the stage printed."""
         return result
 
-    def runner(self, context: Context) -> Runner:
+    def runner(self, context: Context, log: Any = None) -> Runner:
         if settings.runner() == "process":
-            return ProcessRunner(self.log, self.terminal)
+            return ProcessRunner(log or self.log, self.terminal)
         labels = {"prebake.recipe": self.recipe_path(context).name, "prebake.stage": self.task_id}
-        return DockerRunner(self, context, labels)
+        return DockerRunner(self, context, labels, log or self.log)
 
     def execute(self, context: Context) -> Any:
-        with failing_at_once(), shown_in_report(self, context["ti"]):
-            job = self.job(context)
-            self._runner = self.runner(context)
-            ended = self._runner.run(replace(job, token=_hub_token()) if job.online else job)
-            return self.finish(read_outcome(*ended), context)
+        with (
+            failing_plainly(self.log, lambda message: self.explain(message, context)),
+            shown_in_report(self, context["ti"]),
+        ):
+            return self.work(context)
+
+    def work(self, context: Context) -> Any:
+        return self.finish(self.run_job(self.job(context), context), context)
+
+    def run_job(self, job: Job, context: Context) -> dict[str, Any]:
+        with Relay(self.log, self.rewording(context)) as log:
+            self._runner = self.runner(context, log)
+            return read_outcome(*self._runner.run(replace(job, token=_hub_token()) if job.online else job))
+
+    def rewording(self, context: Context) -> Callable[[str], str]:
+        """For each line that the stage prints."""
+        return str
+
+    def explain(self, message: str, context: Context) -> list[str]:
+        """The log's last lines, for a failure that needs a person."""
+        return [message]
 
     def on_kill(self) -> None:
         if self._runner:
             self._runner.stop()
-
-
-@contextmanager
-def failing_at_once() -> Iterator[None]:
-    """Airflow does not retry what needs a person."""
-    try:
-        yield
-    except TerminalError as error:
-        raise AirflowFailException(str(error)) from None
 
 
 def _hub_token() -> str | None:

@@ -1,12 +1,16 @@
 """The backfill form: its values are data, and they make a recipe. `tests/plan/test_waves.py` has the waves."""
 
 import json
+import re
 import shutil
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from prebake.errors import TerminalError
 from prebake.recipe import load_recipe
+from prebake.store.run import Run
 from prebake_airflow.backfill import launcher_id
 from prebake_airflow.backfill.answers import budget_for_each, check_lines, lines_of
 from prebake_airflow.backfill.datasets import Dataset, Template
@@ -96,6 +100,10 @@ def test_a_form_cannot_replace_another_dataset_s_release(root, template):
         ("{root}/clips/a.wav -> you/x", "is not a folder"),
         ("../data-private -> you/x", "neither a Hub id nor a folder"),
         ("a/b -> ~/out", "neither a Hub id nor a folder"),
+        ("data/studio -> you/x", "Write /.*/data/studio for the folder, or hf://datasets/data/studio for"),
+        ("a/b -> data/tokens", "Write /.*/data/tokens for the folder"),
+        ("./data/my clips/june -> you/x", r"Write /.*/data/my clips/june for the folder\.$"),
+        ("studio -> you/x", "lies under /.*/data"),
         ("a/b image=mine -> you/x", "not a setting"),
         ("a/b -> A/b", "over its own source"),
         ("{root}/clips -> {root}/clips/tokens", "over its own source"),
@@ -110,6 +118,10 @@ def test_lines_that_are_refused(root, template, line, message):
     with pytest.raises(TerminalError, match=message):
         recipe_of(template, line.format(root=root))
     assert not template.workspace.exists()
+
+
+def test_a_hub_owner_may_have_the_name_of_a_root(root):
+    assert Dataset.parse("hf://datasets/data/studio -> you/x").source == {"hub": "data/studio"}
 
 
 def test_with_no_roots_no_folder_is_allowed(root, monkeypatch):
@@ -131,6 +143,35 @@ def test_the_list_as_a_whole(root):
     for lines, message in [([], "has 0 datasets"), ([f"a/b -> {root}/x", f"a/c -> {root}/x/"], "Several datasets")]:
         with pytest.raises(TerminalError, match=message):
             check_lines(lines)
+
+
+def test_the_form_names_the_allowed_folders_and_takes_its_own_example(root, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", str(root / "airflow"))
+    from prebake_airflow.backfill.form import backfill_form
+
+    description = backfill_form(["demo"])["datasets"].description
+    assert f"lies under {root}." in description
+    examples = [Dataset.parse(line) for line in re.findall(r"\S+ -> \S+(?=[,.] )", description)]
+    assert [each.source for each in examples] == [{"hub": "owner/speech"}, {"path": f"{root}/clips"}]
+
+
+def test_a_dataset_that_starts_after_a_rollback_stops_if_its_backfill_began_before(project, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_HOME", str(project.root / "airflow"))
+    from prebake_airflow.backfill.stopping import require_no_rollback
+
+    def start_wave(began):
+        run = Run(Path(project.stage("download", project.recipe)["run"]))
+        require_no_rollback(run, {"params": {"backfill": {"began": began.isoformat()}}})
+
+    began = datetime.now(UTC)
+    for night in range(2):
+        project.add_clips(1, start=night)
+        project.run()
+    start_wave(began)
+    assert invoke("rollback", project.recipe, 1).exit_code == 0
+    with pytest.raises(TerminalError, match=r"rolled back to 000001-\w+ after this backfill began"):
+        start_wave(began)
+    start_wave(datetime.now(UTC) + timedelta(seconds=1))
 
 
 def test_a_recipe_called_backfill_keeps_its_dag():

@@ -51,6 +51,9 @@ def test_a_failed_shard_alone_is_retried_and_a_guard_is_not(project):
     assert states["merge"] == ("failed", 1)
     assert states["publish"][0] == "upstream_failed"
     assert [path.name for path in project.workspace.glob("reports/test/failures/000001/*")] == ["merge.json"]
+    log = (project.workspace / "airflow" / "airflow.log").read_text()
+    assert "listed in the run's page" in log
+    assert "Task failed with exception" not in log  # which heads a traceback
 
 
 PARSE = """
@@ -92,7 +95,8 @@ def test_each_recipe_is_a_dag_and_a_broken_one_is_an_error_of_its_own(tmp_path):
     wave = parsed["dags"].pop("prebake-backfill-worker")["order"]
     assert sum(task.startswith("plan_") for task in wave) == MAX_ROUNDS - 1
     assert sorted(wave) == sorted(parsed["wave"])  # whose errors the backfill reports
-    for name in ("prebake_backfill", "prebake-gc"):
+    assert [parsed["dags"][name]["cron"] for name in ("prebake-gc", "prebake-gc-once")] == ["0 5 * * 0", None]
+    for name in ("prebake_backfill", "prebake-gc", "prebake-gc-once", "prebake-rollbacks"):
         del parsed["dags"][name]
     assert parsed["dags"] == {
         "prebake_demo": {"cron": None, "order": order},

@@ -1,5 +1,6 @@
 """Rounds, in a recipe's DAG and in a backfill's worker, on real Airflow with the process runner."""
 
+import json
 import shutil
 from unittest.mock import Mock
 
@@ -43,8 +44,12 @@ def test_a_shard_of_a_middle_round_is_retried_alone_and_the_next_night_skips_eve
     assert shard_names(home, "cut")[1].startswith("windows 2 of 2: 1 sample")
     assert shard_names(home, "precompute")[0].startswith("loud_loudness 1 of 2: 2 samples")
 
+    query(home, "DELETE FROM asset_event")  # as if publish had died before Airflow stored it
     summary = run_dag(project)
     assert (summary["rows"], summary["computed"], summary["changed"]) == (4, 0, False)
+    assert [json.loads(extra)["release"] for (extra,) in query(home, "SELECT extra FROM asset_event")] == [
+        summary["release"]
+    ]
     assert task_states(home) == dict.fromkeys(single, ONCE) | dict.fromkeys(["cut", "measure", "precompute"], SKIPPED)
 
 

@@ -20,6 +20,7 @@ from prebake_airflow.maintenance import build_maintenance_dag
 
 dag = build_maintenance_dag(home)
 assert dag.is_paused_upon_creation
+assert "deletes every week" in dag.dag_display_name  # beside the box that turns it on
 sys.exit(dag.test(run_conf={"keep": 1, "grace_days": 0}).state != "success")
 """
 

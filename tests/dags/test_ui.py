@@ -1,6 +1,7 @@
 """`prebake ui`, from an installed wheel."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ from itertools import takewhile
 import psutil
 import pytest
 
-from support.project import ROOT, free_port, invoke
+from support.project import ROOT, free_port, invoke, wait_for
 from support.site import Site
 
 
@@ -28,6 +29,36 @@ def installed(tmp_path):
     install = ["pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--target", target]
     subprocess.run([uv, *install, *wheel.glob("*.whl")], check=True)
     return os.environ | {"PYTHONPATH": f"{target}:{os.environ['PYTHONPATH']}"}
+
+
+def check_events(site, project, run):
+    """A release has one event, however often it is found in place, and so has a rollback."""
+    run.clear("publish")
+    assert run.finish()["publish"] == ("success", 2)
+    [first] = site.asset_events("prebake_test")
+    project.add_clips(1, start=3)
+    project.run()
+    assert invoke("rollback", project.recipe, first["release"]).exit_code == 0
+    events = wait_for(lambda: site.asset_events("prebake-rollbacks"), seconds=300, every=1)
+    assert events == [first | {"release": project.latest.resolve().name, "computed": 0}]
+
+
+def check_backfill_marked_failed(site, project):
+    (hold := project.root / "hold").touch()
+    project.configure(features=[{"kind": "loudness", "gain": 2, "hold": hold}])
+    source, tokens = shutil.copytree(project.clips, project.root / "data" / "new"), project.root / "out" / "new"
+    empty = {"logical_date": None, "conf": {"datasets": []}}
+    form = f"{site.address}/api/v2/dags/prebake_backfill/dagRuns"
+    assert site.http.post(form, json=empty, headers=site.signed).status_code == 400
+    backfill = site.trigger("prebake_backfill", datasets=[f"{source} -> {tokens}"])
+    [wave] = site.runs("prebake-backfill-worker")
+    wait_for(lambda: wave.tasks()["download"]["state"] == "success", seconds=300, every=1)
+    site.api(backfill.path, {"state": "failed"}, "PATCH")
+    hold.unlink()
+    assert wave.finish()["end_wave"] == ("failed", 1)
+    assert not (tokens / "latest").exists()
+    assert "publishes nothing" in wave.log("end_wave")
+    assert "error_detail" not in wave.log("end_wave")  # a traceback
 
 
 @pytest.mark.slow
@@ -50,6 +81,8 @@ def test_it_serves_the_dags_and_reports_on_loopback_and_leaves_nothing_running(p
                 links = site.api(f"{run.path}/taskInstances/{task}/links")["extra_links"]
                 opened = site.http.get(site.address + links["Report"], headers=site.signed)
                 assert (opened.status_code, opened.url, bool(links["Hub"])) == (200, report, False)
+            check_events(site, project, run)
+            check_backfill_marked_failed(site, project)
 
             services = psutil.Process(server.pid).children(recursive=True)
             pids = {each.pid for each in services}

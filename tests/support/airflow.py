@@ -25,7 +25,7 @@ def run_dag(project, *flags, **options):
 
 
 def query(home, sql, *parameters):
-    with closing(sqlite3.connect(home / "airflow.db", timeout=30)) as database:
+    with closing(sqlite3.connect(home / "airflow.db", timeout=30)) as database, database:
         return database.execute(sql, parameters).fetchall()
 
 

@@ -15,7 +15,7 @@ from prebake.recipe import Recipe
 from prebake.store import atomic
 from prebake.store.digests import digest_of_values
 from prebake.store.workspace import Workspace, workspace_for
-from prebake_airflow.backfill.roots import allowed_folder, check_links
+from prebake_airflow.backfill.roots import allowed_folder, check_links, folder_meant, which_folders
 from prebake_airflow.catalogue import read_catalogue
 
 NIGHTLY = "0 2 * * *"
@@ -39,11 +39,18 @@ class Dataset:
             raise TerminalError(
                 f"{line!r} is not `dataset -> destination`. Write one such as `a/speech -> you/tokens`."
             )
+        for side in sides:
+            _require_no_relative_folder(side)
         source, *settings = [sides[0]] if is_folder(sides[0]) else sides[0].split()
         dataset = cls(_place(source) | dict(map(_setting, settings)), _place(sides[1]))
         if _address(dataset.destination).is_relative_to(_address(dataset.source)):
             raise TerminalError(f"{line!r} would publish over its own source. Give it another destination.")
         return dataset
+
+    def check_folders(self) -> None:
+        """What can be told at once, before a wave waits for its turn."""
+        if (folder := self.source.get("path")) and not os.path.isdir(folder):
+            raise TerminalError(f"{folder} is not a folder. Correct the dataset's line, or mount its disk.")
 
     def name(self, template: str) -> str:
         """Another source or destination gives another name, so a form cannot replace a recipe's releases."""
@@ -63,9 +70,14 @@ def _place(text: str) -> dict[str, str]:
     try:
         return {"hub": dataset_id(text)}
     except ValueError:
-        raise TerminalError(
-            f"{text!r} is neither a Hub id nor a folder. Write owner/name, or a path that starts with `/`."
-        ) from None
+        raise TerminalError(f"{text!r} is neither a Hub id nor a folder. Write owner/name. {which_folders()}") from None
+
+
+def _require_no_relative_folder(side: str) -> None:
+    """`data/studio` has the form of a Hub id, and with `data` among the roots is hardly meant as one."""
+    if folder := folder_meant(side):
+        hub = f", or hf://datasets/{side} for the Hub's dataset" if re.fullmatch(r"\w+/[^/]+", side) else ""
+        raise TerminalError(f"{side!r} does not start with `/`. Write {folder} for the folder{hub}.")
 
 
 def _address(place: dict[str, str]) -> Path:
@@ -101,8 +113,7 @@ class Template:
 
     def write_recipe(self, dataset: Dataset) -> None:
         """The backfill runs the very recipe that it hands over, so the nights that follow have nothing to compute."""
-        if (folder := dataset.source.get("path")) and not os.path.isdir(folder):
-            raise TerminalError(f"{folder} is not a folder. Correct the dataset's line, or mount its disk.")
+        dataset.check_folders()
         for folder in filter(None, (dataset.source.get("path"), dataset.destination.get("path"))):
             check_links(Path(folder))
         settings: dict[str, Any] = self.recipe.model_dump(mode="json", exclude_unset=True, exclude={"corrections"})

@@ -5,6 +5,7 @@ from typing import Any
 from airflow.sdk import Param
 
 from prebake_airflow.backfill.answers import MAX_DATASETS
+from prebake_airflow.backfill.roots import named_roots, which_folders
 
 _BUDGET = "200GB"
 _LINE: dict[str, Any] = {"type": "string", "maxLength": 2000}
@@ -12,6 +13,9 @@ _LINE: dict[str, Any] = {"type": "string", "maxLength": 2000}
 
 def backfill_form(templates: list[str]) -> Any:
     choices: dict[str, Any] = {"enum": templates} if templates else {}
+    examples = ["owner/speech -> you/speech-tokens"]
+    if roots := named_roots():
+        examples.append(f"{roots[0] / 'clips'} -> {roots[-1] / 'clip-tokens'}")
     return {
         "template": Param(
             templates[0] if templates else "",
@@ -21,14 +25,15 @@ def backfill_form(templates: list[str]) -> Any:
             **choices,
         ),
         "datasets": Param(
-            [],
+            None,  # so that the form asks for it
             type="array",
             items=_LINE,
+            minItems=1,
             maxItems=MAX_DATASETS,
             title="Datasets",
             description=(
-                "One on each line, with its destination: owner/speech -> you/speech-tokens, or "
-                "/data/clips -> /data/tokens/clips. A Hub id may be followed by config=, split= and revision=."
+                f"One on each line, with its destination: {', or '.join(examples)}. {which_folders()} "
+                "A Hub id may be followed by config=, split= and revision=."
             ),
         ),
         "disk_budget": Param(

@@ -13,13 +13,14 @@ from prebake.console import count
 from prebake.errors import TerminalError
 from prebake.stages.waves import give_up_wave
 from prebake.store.run import Run
-from prebake_airflow.backfill import answers, form, worker
+from prebake_airflow.advice import in_browser
+from prebake_airflow.backfill import answers, form, stopping, worker
 from prebake_airflow.backfill.datasets import Dataset, Template
-from prebake_airflow.dag import RETRIES
+from prebake_airflow.failures import RETRIES, failing_plainly
 from prebake_airflow.notifying import notify_failure
-from prebake_airflow.stage import failing_at_once
 
 POLL_SECONDS = 5
+_NEW_FORM = "A run keeps what its form was given. To correct that, trigger the form again: nothing is computed twice."
 
 
 def build_launcher_dag(dag_id: str, templates: list[str], default_folder: Path) -> DAG:
@@ -58,7 +59,7 @@ class PlanOperator(BaseOperator):
 
     def execute(self, context: Context) -> list[int]:
         params = context["params"]
-        with failing_at_once():
+        with failing_plainly(self.log, lambda message: [message, _NEW_FORM]):
             Template.named(params["template"], Path(self.default_folder))
             answers.budget_of(params)
             answers.check_lines(lines := answers.lines_of(params))
@@ -87,24 +88,29 @@ class DatasetOperator(TriggerDagRunOperator):
         return answers.lines_of(params)[self.position]
 
     def execute(self, context: Context) -> None:
-        with failing_at_once():
+        params = context["params"]
+        with failing_plainly(self.log, lambda message: [message, _NEW_FORM]):
+            Dataset.parse(self.line(params)).check_folders()
             self._trigger_wave(1, context)
 
     def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> dict[str, Any] | None:
         [run_id], params, task = event[1]["run_ids"], context["params"], context["ti"]
         of_wave = partial(task.xcom_pull, dag_id=worker.WORKER_ID, run_id=run_id)
-        with failing_at_once():
+        with failing_plainly(self.log, lambda message: [message, *_after_wave(run_id)]):
             if event[1].get(run_id) != "success":
+                cause = next(filter(None, of_wave(list(worker.TASKS), key=worker.ERROR_KEY)), "A wave failed.")
                 if folder := of_wave("download", key="run", map_indexes=-1):
                     give_up_wave(Run(Path(folder)))  # the next dataset takes over its share of the budget
-                cause = next(filter(None, of_wave(list(worker.TASKS), key=worker.ERROR_KEY)), "A wave failed.")
-                raise TerminalError(
-                    f"{self.line(params)}: {cause} See the run {run_id} of {worker.WORKER_ID}. "
-                    "Clear this task to go on from there."
-                )
+                    cause = in_browser(cause, Run(Path(folder)))
+                raise TerminalError(f"{self.line(params)}: {cause}")
             if not (summary := of_wave("publish", map_indexes=-1)):
                 self._trigger_wave(int(run_id.rpartition("__wave")[2].partition("_")[0]) + 1, context)
                 return None
+            if not summary["published"]:
+                raise TerminalError(
+                    f"{self.line(params)}: not published, because a rollback or a later run reached the destination "
+                    "first. To publish over that, trigger the form again."
+                )
             file = self._recipe_file(params)
         return {**summary, "dataset": self.line(params), "recipe_file": str(file), "recipe": file.read_text()}
 
@@ -116,12 +122,22 @@ class DatasetOperator(TriggerDagRunOperator):
             "template": params["template"],
             "dataset": self.line(params),
             "disk_budget": str(answers.budget_for_each(params)),
+            "backfill": stopping.origin_of(context),
         }
+        context["ti"].xcom_push(stopping.WAVE_KEY, self.trigger_run_id)
         super().execute(context)
 
     def _recipe_file(self, params: Any) -> Path:
         template = Template.named(params["template"], Path(self.default_folder))
         return template.recipe_file(Dataset.parse(self.line(params)))
+
+
+def _after_wave(run_id: str) -> list[str]:
+    return [
+        f"The wave is the run {run_id} of {worker.WORKER_ID}, whose failed task links to its page.",
+        "If the line or the disk budget must change, trigger the form again, because a run keeps what its form was "
+        "given. If you mend the data, the template or the token, clear this task. Nothing is computed twice.",
+    ]
 
 
 class RecipesOperator(BaseOperator):

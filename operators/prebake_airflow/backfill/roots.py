@@ -19,6 +19,18 @@ def allowed_folder(text: str) -> Path:
     return path
 
 
+def folder_meant(text: str) -> Path | None:
+    """By a relative path that starts with a root's own name."""
+    first, *rest = Path(text).parts or [""]
+    return next((root.joinpath(*rest) for root in named_roots() if root.name == first), None)
+
+
+def which_folders() -> str:
+    if roots := named_roots():
+        return f"A folder starts with /, and lies under {' or '.join(map(str, roots))}."
+    return f"No folder is allowed until ${VARIABLE} is set."
+
+
 def check_links(folder: Path) -> None:
     """A source follows links, and a container is given what they lead to."""
     roots, waiting, seen = _roots(), [folder], {folder}
@@ -36,6 +48,10 @@ def check_links(folder: Path) -> None:
                     waiting.append(target)
 
 
-def _roots() -> list[Path]:
+def named_roots() -> list[Path]:
     named = map(os.path.expanduser, os.environ.get(VARIABLE, "").split(os.pathsep))
-    return [Path(os.path.realpath(root)) for root in named if os.path.isabs(root)]
+    return [Path(root) for root in named if os.path.isabs(root)]
+
+
+def _roots() -> list[Path]:
+    return [Path(os.path.realpath(root)) for root in named_roots()]

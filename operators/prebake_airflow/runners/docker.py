@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
+from typing import Any
 
 from airflow.providers.docker.exceptions import DockerContainerFailedException
 from airflow.providers.docker.operators.docker import DockerOperator
@@ -22,7 +23,8 @@ TASK_LABEL = "prebake.task"
 
 
 class DockerRunner(Runner):
-    def __init__(self, operator: DockerOperator, context: Context, labels: dict[str, str]) -> None:
+    def __init__(self, operator: DockerOperator, context: Context, labels: dict[str, str], log: Any) -> None:
+        self._log = log  # for what the container prints
         self._operator, self._context, self._labels = operator, context, dict(labels)
 
     def run(self, job: Job) -> Exit:
@@ -89,12 +91,14 @@ class DockerRunner(Runner):
         self._operator._private_environment = container.environment(job, gpu)
         self._operator.container_name = gpus.lease_name(gpu) if gpu else None
         self._operator.device_requests = [container.device_request(gpu)] if gpu else None
+        own_log, self._operator._log = self._operator.log, self._log
         try:
             return Exit(0, list(DockerOperator.execute(self._operator, self._context) or []))
         except DockerContainerFailedException as error:
             status = re.search(r"'StatusCode': (\d+)", str(error))
             return Exit(int(status[1]) if status else 1, list(map(str, error.logs or [])))
         finally:
+            self._operator._log = own_log
             self._remove_containers()
 
     def _remove_containers(self) -> int:

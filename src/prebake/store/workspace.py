@@ -24,6 +24,18 @@ def workspace_for(recipe_file: Path, chosen: Path | None = None) -> Path:
     return Path(os.path.realpath(os.path.expanduser(folder)))
 
 
+class Rollback(Document):
+    """A recipe's last one, for Airflow to announce."""
+
+    release: str
+    sequence: int
+    locations: list[str]
+    samples: int
+    rows: int
+    rejected: int
+    skipped: int
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
@@ -68,6 +80,9 @@ class Workspace:
 
     def listings(self) -> Listings:
         return Listings(self.root / "listings")
+
+    def rollback_file(self, recipe: str) -> Path:
+        return self.root / "runs" / recipe / "rollback.json"
 
     def lock_file(self, recipe: str, purpose: str) -> Path:
         return self.root / "runs" / recipe / f".{purpose}.lock"

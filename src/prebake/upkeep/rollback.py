@@ -12,7 +12,7 @@ from prebake.recipe import Recipe
 from prebake.stages.guards import check_owner
 from prebake.stages.reports import report_if_possible
 from prebake.store.release import Release
-from prebake.store.workspace import Workspace
+from prebake.store.workspace import Rollback, Workspace
 
 
 def choose_destinations(recipe: Recipe, name: str | None) -> list[Destination]:
@@ -49,8 +49,21 @@ def roll_back(recipe: Recipe, destinations: list[Destination], wanted: str, work
     finally:
         with suppress(OSError):
             held.folder.rmdir()
+    _note(restored[0], destinations).write(workspace.rollback_file(recipe.name))
     report_if_possible(workspace, restored[0])
     return restored
+
+
+def _note(release: Release, destinations: list[Destination]) -> Rollback:
+    return Rollback(
+        release=release.id,
+        sequence=release.sequence,
+        locations=[destination.location for destination in destinations],
+        samples=release.samples,
+        rows=release.rows,
+        rejected=release.samples - release.rows,
+        skipped=release.skipped,
+    )
 
 
 def _find(wanted: str, destination: Destination, history: list[Past]) -> Past:

@@ -35,6 +35,8 @@ def kept(project, **settings):
         ({"level": {"min": 0.5, "not": 0.7}}, "b"),
         ({"duration": {"min": 3}}, "ab"),  # as stated, or else as measured
         ({"id": {"not": "clips/b.wav"}, "file_name": ["a.wav", "b.wav"]}, "a"),
+        ({"id": {"not": ["a.wav", "clips/b.wav"]}}, "c"),
+        ({"level": {"min": "5e-1", "max": ".inf"}}, "bc"),
     ],
 )
 def test_keep_if(corpus, conditions, names):
@@ -62,6 +64,8 @@ def test_a_missing_value_is_dropped_aloud(corpus):
         ({"keep_if": {"levl": 1}}, "names 'levl', which no source and no feature gives. Did you mean 'level'?"),
         ({"keep_if": {"peaks": 1}, "features": [{"kind": "loudness"}]}, "not a single value"),
         ({"keep_if": {"level": {"above": 1}}}, "unknown key 'above'"),
+        ({"keep_if": {"level": {"not": "0,5"}}}, "compares 'level', which holds numbers, with '0,5'"),
+        ({"keep_if": {"level": {"min": "nan"}}}, "must be numbers"),
         ({"cut": {"kind": "level"}}, "'level' belongs under `features:`"),
         ({"cut": {"kind": "bursts", "margin": 2}}, "The cutter bursts gave a span from 0.5 to -0.5 s"),
         ({"features": [{"kind": "frames"}], "cut": {"kind": "bursts"}}, "frames reads images or video, and bursts"),
@@ -103,6 +107,27 @@ def test_a_correction_replaces_the_source_s_text(corpus, name, text):
     assert [(row["text"], row["agrees"]) for row in corpus.rows().values()][:2] == [("level 0.3", True), ("two", False)]
 
 
+def test_a_key_that_two_sources_have_needs_its_source(corpus):
+    write_files(corpus.root, {"more/a.wav": 1, "fix.csv": "id,text\na.wav,x\nb.wav,\n"})
+    corpus.configure(sources=[{"path": "clips"}, {"path": "more"}], corrections="fix.csv")
+    assert "Give its whole id, such as clips/a.wav" in corpus.refusal()
+    write_files(corpus.root, {"fix.csv": "id,text\na.wav,x\nclips/a.wav,y\nb.wav,\n"})
+    assert "An empty text corrects nothing: 1 row" in invoke("run", corpus.recipe).stderr
+    assert [corpus.rows()[name]["text"] for name in ("clips/a.wav", "more/a.wav")] == ["y", "x"]
+
+
+def test_a_list_cannot_be_judged_and_a_missing_text_is_named(project):
+    write_files(project.clips, {"a.wav": 1, "metadata.jsonl": json_lines({"file_name": "a.wav", "tags": ["x"]})})
+    assert "not single values" in project.configure(keep_if={"tags": "x"}).refusal()
+    project.configure(keep_if=None, features=[{"kind": "letters"}])
+    assert "letters reads the text, which no source has" in invoke("run", project.recipe).stderr
+
+
+def test_excluding_a_file_excludes_its_table_s_spans(corpus):
+    write_files(corpus.clips, {"metadata.csv": "file_name,start,end\nb.wav,0,1\nb.wav,1,2\nc.wav,0,1\n"})
+    assert kept(corpus, sources=[{"path": "clips", "exclude": ["b.wav"]}]) == "c"
+
+
 def test_two_texts_for_one_id_are_refused(corpus):
     write_files(corpus.root, {"fix.csv": "id,text\nclips/a.wav,x\nclips/a.wav,y\n"})
     assert "line 3 gives clips/a.wav a second text" in corpus.configure(corrections="fix.csv").refusal()
@@ -142,4 +167,4 @@ def test_verify_finds_a_span_that_the_cutter_no_longer_gives(corpus, monkeypatch
 def test_audio_enters_the_fingerprints_of_those_that_hear_it_treated(corpus):
     corpus.configure(features=[{"kind": "level"}, {"kind": "loudness"}]).run()
     assert corpus.configure(audio={"trim": False}).run()["computed"] == 0
-    assert corpus.configure(audio={"trim": True}).run()["computed"] == 3
+    assert corpus.configure(audio={"loudness": -23}).run()["computed"] == 3

@@ -1,9 +1,11 @@
 """A run goes round by round, and each thing is computed once, whatever changes."""
 
 import json
+import shutil
 import signal
 import subprocess
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -104,6 +106,35 @@ def test_each_change_computes_only_what_is_new(raw):
     assert "clips/a.wav#2.0-0.75" in raw.rows()
 
 
+def test_a_second_threshold_does_not_measure_what_the_first_has_dropped(raw):
+    raw.run()
+    conditions = {"heard": {"not": "level 0.7"}, "level": {"min": 0.5}}
+    assert raw.configure(keep_if=conditions).run()["computed"] == 0
+    assert dropped(raw) == {A1: ("level", "0.1"), A3: ("heard", "level 0.7"), B1: ("level", "0.3")}
+
+
+def test_a_clip_that_one_measure_drops_is_no_reject_of_another(raw):
+    write_bursts(raw.clips / "c.wav", 0.99)
+    summary = raw.configure(keep_if={"level": {"min": 0.5}, "heard": {"not": "level 1.0"}}).run()
+    assert (summary["rejected"], dropped(raw)["clips/c.wav#0.5-1.0"]) == (0, ("heard", "level 1.0"))
+
+
+def test_a_copy_of_a_recording_verifies(raw):
+    shutil.copy(raw.clips / "a.wav", raw.clips / "copy.wav")
+    raw.run()
+    assert invoke("verify", raw.latest, "--recipe", raw.recipe).exit_code == 0
+
+
+def test_the_spans_of_a_recording_stay_together_in_a_shard(raw):
+    write_bursts(raw.clips / "c.wav", *np.linspace(0.71, 0.9, 5))
+    run = Run(raw.root / raw.configure(features=FEATURES[1:2], keep_if=None).run("--shards", 2)["run"])
+    files = [
+        {name.partition("#")[0] for name in run.read(run.shard_file(each.number))["id"].to_pylist()}
+        for each in run.shards_of(1)
+    ]
+    assert files == [{"clips/a.wav", "clips/b.wav"}, {"clips/c.wav"}]
+
+
 def test_partitions_leave_no_trace(raw, monkeypatch):
     whole = raw.run("--no-publish")
     monkeypatch.setattr(chain, "CUT_AT_ONCE_SECONDS", 1)
@@ -155,6 +186,7 @@ def test_a_corrupt_file_does_not_hide_among_the_spans(raw):
     write_bursts(raw.clips / "long.wav", *[0.5] * 30, seconds=0.1)
     (raw.clips / "broken.wav").write_text("not audio")
     assert "1 of the 4 files of the source 'clips' were rejected" in raw.refusal()
+    assert "At least 1 of the 4 files" in invoke("check", raw.recipe).output
     summary = raw.configure(sources=[{"path": "clips", "exclude": ["broken.wav"]}]).run()
     assert (summary["rejected"], dropped(raw)["clips/broken.wav"]) == (0, ("exclude", "broken.wav"))
 
@@ -168,6 +200,13 @@ def test_max_shrink_guards_against_a_threshold_and_nothing_left_is_explained(raw
 def test_a_preview_has_that_many_spans(raw):
     summary = raw.configure(keep_if=None).run("--limit", 2)
     assert (summary["rows"], summary["published"]) == (2, False)
+
+
+def test_a_preview_passes_over_an_excluded_recording_and_says_how_to_pass_a_silent_one(raw, monkeypatch):
+    monkeypatch.setattr(chain, "PREVIEWED_SECONDS", 0.1)
+    write_bursts(raw.clips / "0.wav")
+    assert "Raise --limit" in raw.refusal("--limit", 3)
+    assert raw.configure(sources=[{"path": "clips", "exclude": ["0.wav"]}]).run("--limit", 3)["rows"] == 2
 
 
 def test_the_stages_by_hand(raw):

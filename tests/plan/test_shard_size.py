@@ -105,9 +105,7 @@ def test_only_enough_time_with_the_same_fingerprint_on_the_latest_device_counts(
     assert len(planned(project, 100)) == 1
 
 
-def test_a_duplicate_is_planned_once_with_its_last_copy_as_the_spare():
-    work = distinct(work_of(list("abaa"), list("vwyz"))).to_pylist()
-    assert [[Location.loads(each[name]).path for name in ("location", "spare")] for each in work] == [
-        ["v", "z"],
-        ["w", "w"],
-    ]
+def test_a_duplicate_is_planned_once_with_every_copy_as_a_spare():
+    work = distinct(work_of(list("abaac"), list("stuvw")), [work_of(list("dc"), list("yz"))]).to_pylist()
+    paths = ["".join(Location.loads(each).path for each in [row["location"], *row["spares"]]) for row in work]
+    assert paths == ["suv", "t", "wz"]

@@ -13,6 +13,7 @@ from prebake.stages.dropping import drop_copies
 from prebake.stages.waves import give_up_wave
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
+from support.bursts import write_bursts
 from support.project import Project, invoke
 from support.scenes import write_lyra
 from support.sources import audio, parquet, speech_parquet, tar
@@ -233,3 +234,18 @@ def test_no_path_in_a_repo_leaves_it(hub, project):
     made = set(project.root.parent.rglob("*")) - before
     assert all(path.is_relative_to(project.workspace) or path.is_relative_to(project.root / "out") for path in made)
     assert secret.read_bytes() == audio(9)
+
+
+def test_a_later_round_reads_the_copy_that_was_fetched_though_that_row_was_dropped(hub, project):
+    clip = write_bursts(project.root / "clip.wav", 0.5).read_bytes()
+    texts = ["level 0.5", "another clip's"]
+    for order in (1, -1):
+        rows = (
+            {"audio": [{"bytes": clip, "path": f"{n}.wav"}], "text": [text]} for n, text in enumerate(texts[::order])
+        )
+        seed(hub, project, {f"data/{n}.parquet": parquet(row) for n, row in enumerate(rows)})
+        project.configure(features=[{"kind": "level"}], max_shrink=1).run("--disk-budget", "1MB")
+        features = [{"kind": "hearing"}, {"kind": "loudness", "gain": 2 + order}]
+        summary = project.configure(features=features, keep_if={"agrees": True}).run("--disk-budget", "1MB")
+        assert (summary["rows"], summary["rejected"]) == (1, 0)
+        project.configure(keep_if=None)

@@ -77,8 +77,6 @@ class Chain:
                 if name == CUT:
                     self._cut(ledger, steps, previewed)
                     self._judge_metadata(ledger)
-                else:
-                    self.keeper.judge_results(ledger, steps)
             yield ledger
 
     def unfinished(self) -> Iterator[tuple[Digest, list[str]]]:
@@ -102,8 +100,9 @@ class Chain:
                 continue
             seconds = partition.samples["seconds"].fill_null(0).to_numpy()
             if self.options.limit:
-                starts = seen[source] + np.cumsum(seconds) - seconds
-                seen[source] += seconds.sum()
+                heard = np.where(self.edits.excludes(partition.samples), 0, seconds)
+                starts = seen[source] + np.cumsum(heard) - heard
+                seen[source] += heard.sum()
                 seconds = seconds[starts < self.options.limit * PREVIEWED_SECONDS]
             yield from (partition[some] for some in cut_by_size(seconds.tolist(), CUT_AT_ONCE_SECONDS))
 
@@ -123,16 +122,20 @@ class Chain:
 
     def _ask(self, ledger: Ledger, steps: tuple[int, ...], retrying: bool, settle: bool) -> None:
         """Note what each step needs. To `settle` is to leave open only the samples that have all their rows."""
-        unknown, outcomes = ledger.samples["seconds"].filter(ledger.waiting), []
+        unknown, found, outcomes = ledger.samples["seconds"].filter(ledger.waiting), {}, []
         for step in steps:
             rows = self.keeper.to_measure(ledger, step)
             if step == self.recipe.cutter_step(ledger.source):
                 rows &= ~ledger.cues
             asked = self._inputs(ledger, step, rows)
-            absent = self.known.lookup(step).find(asked["digest"]) < 0
-            rejects = self.known.rejects(step, retrying)
+            found[step] = rows, asked, self.known.lookup(step).find(asked["digest"]) >= 0
+        # First, so that a sample which one cached value drops is not measured for another.
+        self.keeper.judge_results(ledger, {step: among(rows, cached) for step, (rows, _, cached) in found.items()})
+        for step, (rows, asked, cached) in found.items():
+            absent, rejects = ~cached & ledger.open[rows], self.known.rejects(step, retrying)
             rejected = absent & mask_of(pc.is_in(asked["digest"], pa.array(list(rejects), pa.string())))
-            ledger.needs[step] = Need(asked.select(["digest", "seconds"]), asked.filter(absent & ~rejected), unknown)
+            reached = asked.select(["digest", "seconds"]).filter(cached | absent)
+            ledger.needs[step] = Need(reached, asked.filter(absent & ~rejected), unknown)
             outcomes.append((step, rejects, among(rows, rejected), among(rows, absent)))
         for step, rejects, rejected, _ in outcomes if settle else []:
             first = rejected & ledger.open

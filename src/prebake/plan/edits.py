@@ -12,6 +12,7 @@ from prebake.console import count, log
 from prebake.errors import TerminalError
 from prebake.media.kinds import is_media
 from prebake.plan.ledger import Ledger, Mask, mask_of, with_values
+from prebake.plan.spans import file_ids
 from prebake.recipe import Recipe
 from prebake.sources import Source
 from prebake.sources.columns import ChosenColumns, Columns, find_column
@@ -32,7 +33,7 @@ EDITS = pa.schema(dict.fromkeys(["edit", "entry", "id", "text"], pa.string()))
 @dataclass
 class Edits:
     table: pa.Table
-    used: set[tuple[str, str]] = field(default_factory=set)
+    used: dict[tuple[str, str], str] = field(default_factory=dict)  # the first source in which each entry was met
 
     @classmethod
     def read(cls, recipe: Recipe, workspace: Workspace) -> Self:
@@ -48,23 +49,33 @@ class Edits:
             for entry, text in corrections.items()
             for name in _ids(entry, recipe.sources)
         ]
+        rows.sort(key=lambda row: row[1] != row[2])  # an id wins over a key
         return cls(pa.table(list(zip(*rows, strict=True)), schema=EDITS) if rows else EDITS.empty_table())
 
     @property
     def corrects(self) -> bool:
         return CORRECTED in self.table["edit"].unique().to_pylist()
 
+    def excludes(self, samples: pa.Table) -> Mask:
+        return self._match(EXCLUDED, samples)[0]
+
     def exclude(self, ledger: Ledger) -> None:
         """A bad file too, which is then no reject."""
-        rows, entries = self._match(EXCLUDED, ledger)
+        rows, entries = self._match(EXCLUDED, ledger.samples)
         if rows.any():
             ledger.drop(rows, EXCLUDED, entries["entry"])
             for name in ("reason", "detail"):
                 ledger.put(name, rows, pa.nulls(len(entries), pa.string()))
 
     def correct(self, ledger: Ledger) -> None:
-        rows, entries = self._match(CORRECTED, ledger)
+        rows, entries = self._match(CORRECTED, ledger.samples)
         if rows.any():
+            for entry in entries["entry"].to_pylist():
+                if (first := self.used[CORRECTED, entry]) != ledger.source:
+                    raise TerminalError(
+                        f"`corrections` names {entry!r}, which the sources {first!r} and {ledger.source!r} both have. "
+                        f"Give its whole id, such as {first}/{entry}."
+                    )
             pairs = zip(ledger.samples["row_key"].filter(rows).to_pylist(), entries["text"].to_pylist(), strict=True)
             ledger.put("row_key", rows, pa.array([digest_of_values(*pair)[:32] for pair in pairs]))
             ledger.put(OWN_TEXT, rows, ledger.metadata["text"].filter(rows).is_valid())
@@ -84,11 +95,14 @@ class Edits:
     def _of(self, edit: str) -> pa.Table:
         return self.table.filter(pc.equal(self.table["edit"], edit))
 
-    def _match(self, edit: str, ledger: Ledger) -> tuple[Mask, pa.Table]:
+    def _match(self, edit: str, samples: pa.Table) -> tuple[Mask, pa.Table]:
         own = self._of(edit)
-        places = pc.index_in(ledger.samples["id"], own["id"].combine_chunks())
+        places = pc.index_in(samples["id"], ids := own["id"].combine_chunks())
+        if edit == EXCLUDED and len(own):  # a file takes its table's spans with it
+            places = pc.coalesce(places, pc.index_in(file_ids(samples), ids))
         entries = own.take(places.drop_null())
-        self.used.update((edit, entry) for entry in entries["entry"].to_pylist())
+        for entry in entries["entry"].to_pylist():
+            self.used.setdefault((edit, entry), samples["source"][0].as_py())
         return mask_of(places.is_valid()), entries
 
 
@@ -141,10 +155,18 @@ def _corrections(path: Path, recipe: Recipe, workspace: Workspace) -> dict[str, 
     if not (id_column and text_column):
         raise TerminalError(f"{path} has the columns {', '.join(table.columns)}. Call two of them `id` and `text`.")
     texts: dict[str, str] = {}
+    blank = []
     for place, values in table.records:
         entry, text = (printable(str(values.get(name) or "").strip()) for name in (id_column, text_column))
-        if entry and text and texts.setdefault(entry, text) != text:
+        if entry and not text:
+            blank.append(place)
+        elif entry and texts.setdefault(entry, text) != text:
             raise TerminalError(f"{place} gives {entry} a second text. Delete one of the two.")
+    if blank:
+        log.warning(
+            "An empty text corrects nothing: %s, such as %s. To leave a sample out, use `exclude`.",
+            *(count(len(blank), "row"), blank[0]),
+        )
     return texts
 
 

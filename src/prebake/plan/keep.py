@@ -1,7 +1,7 @@
 """`keep_if`: each condition is applied as soon as its column is known."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from prebake.features.rounds import judged_after
 from prebake.options import suggest
 from prebake.plan.known import Known, value_of
 from prebake.plan.ledger import Ledger, Mask, among, filled_text, mask_of, source_text
+from prebake.plan.spans import file_ids
 from prebake.recipe import Recipe
 from prebake.sources.columns import find_column
 from prebake.sources.filters import Filter
@@ -32,6 +33,10 @@ class Keeper:
         for name, given in self._givers.items():
             if not (given or self._stated[name] or name in (*_OF_EVERY_SAMPLE, "file_name", DURATION)):
                 raise _no_such_column(name, schema, recipe, known)
+            if given and name != "text":
+                self._filter.check_type(name, given.column.type, "`keep_if`")
+            elif column := self._stated[name]:
+                self._filter.check_type(name, schema.field(column).type, "`keep_if`")
 
     def to_measure(self, ledger: Ledger, step: int) -> Mask:
         """The open samples that this step must see. One that states its duration is not decoded for it."""
@@ -46,20 +51,16 @@ class Keeper:
                 rows = ledger.open & mask_of(values.is_valid()) if given else ledger.open
                 self._judge(ledger, name, rows, values.filter(rows))
 
-    def judge_results(self, ledger: Ledger, steps: Sequence[int]) -> None:
-        """Every open sample has a row of each of `steps`."""
-        measured = {}
+    def judge_results(self, ledger: Ledger, cached: Mapping[int, Mask]) -> None:
+        """`cached` has, for each step of a round, the samples that have its row."""
         for name, given in self._givers.items():
-            if given and given.step in steps:
-                rows = self.to_measure(ledger, given.step)
+            if given and (rows := cached.get(given.step)) is not None:
                 own = ledger.partition.filter(rows)
                 computed = self._known.single_values(
                     given.step, keys_of(own.samples, given.step), self._steps[given.step]
                 )
                 values = value_of(given.column, computed, source_text(own))
-                measured[name] = rows, filled_text(own.metadata, values) if name == "text" else values
-        for name, (rows, values) in measured.items():
-            self._judge(ledger, name, rows, values)
+                self._judge(ledger, name, rows, filled_text(own.metadata, values) if name == "text" else values)
 
     def warn_of_blanks(self) -> None:
         for name, samples in (+self._blank).items():
@@ -79,6 +80,10 @@ class Keeper:
         if name == "file_name":
             keys = pc.utf8_slice_codeunits(ledger.samples["id"], len(ledger.source) + 1)
             return pc.coalesce(ledger.metadata[column].cast(pa.string()), keys) if column else keys
+        if name == "id":
+            ids = ledger.samples["id"], file_ids(ledger.samples)
+            keys = (pc.utf8_slice_codeunits(each, len(ledger.source) + 1) for each in ids)
+            return self._filter.as_named(name, [*ids, *keys])
         return ledger.samples[name] if name in _OF_EVERY_SAMPLE else ledger.metadata[column]
 
     def _judge(self, ledger: Ledger, name: str, rows: Mask, values: Any) -> None:

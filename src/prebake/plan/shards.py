@@ -26,6 +26,7 @@ def plan_shards(
     options: RunOptions,
     first: int = 0,
     on_gpu: Container[int] = (),
+    dropped: Sequence[pa.Table] = (),
 ) -> list[Shard]:
     """`steps` has each one's position and fingerprint, and `work` what it lacks in each partition.
 
@@ -38,12 +39,16 @@ def plan_shards(
     for fingerprint, [(step, feature), *_] in alike.items():
         if not (tables := [table for each, _ in alike[fingerprint] for table in work.get(each, []) if len(table)]):
             continue
-        samples = distinct(pa.concat_tables(tables))
+        samples = distinct(pa.concat_tables(tables), dropped)
         lengths, places = np.unique(samples["seconds"].to_numpy(), return_inverse=True)
         costs = np.array([feature.estimate(seconds).cost for seconds in lengths.tolist()])[places].tolist()
         slots, most = (step in on_gpu and options.slots) or 1, MAX_SHARDS // len(steps)
         wanted = options.shards or shards_worth(sum(costs), Workspace.of(run), feature, fingerprint, slots, most)
-        for rows in balance(costs, _units(samples["location"]), min(wanted, most)):
+        if pc.struct_field(samples["location"], "offset").null_count < len(samples):
+            dealt = in_order(costs, min(wanted, most))
+        else:
+            dealt = balance(costs, _units(samples["location"]), min(wanted, most))
+        for rows in dealt:
             table, number = samples.take(rows), first + len(shards)
             write_table(run.shard_file(number), table)
             seconds = pc.sum(table["seconds"]).as_py()
@@ -51,16 +56,22 @@ def plan_shards(
     return shards
 
 
-def distinct(work: pa.Table) -> pa.Table:
-    """One sample for each key, in order, and in one chunk, which each shard's `take` would otherwise make anew."""
-    work, keys = work.combine_chunks(), short_keys(work["digest"])
-    firsts = KeyIndex(keys).find(keys)
-    places, lasts = np.arange(len(work)), np.zeros(len(work), np.intp)
-    np.maximum.at(lasts, firsts, places)
-    if (is_first := firsts == places).all():
-        return work.append_column("spare", work["location"])
-    # A duplicate's place is the spare, should the first copy go before it is read.
-    return work.filter(is_first).append_column("spare", work["location"].take(lasts[is_first]))
+def distinct(work: pa.Table, dropped: Sequence[pa.Table] = ()) -> pa.Table:
+    """One sample for each key, in order, and in one chunk, which each shard's `take` would otherwise make anew.
+
+    Its `spares` are the places of its duplicates, should it go before it is read. Those that were `dropped` count too:
+    of a Hub source, download fetched one copy, which may be such a one.
+    """
+    work = work.combine_chunks()
+    copies = pa.concat_tables(each.select(["digest", "location"]) for each in (work, *dropped))
+    keys = short_keys(copies["digest"])
+    firsts = KeyIndex(keys[: len(work)]).find(keys)
+    is_first = firsts == np.arange(len(keys))
+    others = np.flatnonzero(~is_first & (firsts >= 0))
+    others = others[np.argsort(firsts[others], kind="stable")]
+    ends = np.searchsorted(firsts[others], np.flatnonzero(is_first), "right")
+    spares = pa.ListArray.from_arrays(np.append(0, ends), copies["location"].take(others).combine_chunks())
+    return work.filter(is_first[: len(work)]).append_column("spares", spares)
 
 
 def _units(locations: pa.ChunkedArray) -> list[int]:
@@ -73,6 +84,13 @@ def _units(locations: pa.ChunkedArray) -> list[int]:
 def without(samples: pa.Table, index: pa.Table, rejected: Iterable[Digest]) -> pa.Table:
     known = pa.concat_arrays([index["_digest"].combine_chunks(), pa.array(list(rejected), pa.string())])
     return samples.filter(pc.invert(pc.is_in(samples["digest"], known)))
+
+
+def in_order(costs: Sequence[float], shards: int) -> list[list[int]]:
+    """For spans. A compressed recording is decoded from its start, so as few shards as can be should open it."""
+    ends = np.cumsum(costs)
+    owners = ((ends - np.divide(costs, 2)) / (ends[-1] or 1) * shards).astype(np.intp)
+    return [each.tolist() for each in np.split(np.arange(len(costs)), np.flatnonzero(np.diff(owners)) + 1)]
 
 
 def balance(costs: Sequence[float], units: Iterable[object], shards: int) -> list[list[int]]:

@@ -200,12 +200,14 @@ class _Check:
             shown = [f"  {name}: {each.detail}" for name, each in list(rejects.items())[:REJECTS_SHOWN]]
             reasons = tally(Counter(each.reason for each in rejects.values()))
             self.note(f"Source {source.name}", f"Rejects so far: {reasons}", *shown)
-        tried = source.samples + source.skipped.get("keep_if", 0)
-        if len(rejects) > self.recipe.max_rejected * tried:
-            self.findings.problems.append(
-                f"At least {len(rejects):,} of the {count(tried, 'sample')} of the source {source.name!r} "
-                f"would be rejected, and `max_rejected` is {self.recipe.max_rejected}. Mend them, or raise it."
-            )
+        files = source.rejected_files + len(rejects) - len(outlook.rejects[source.name]) if source.files else 0
+        samples = source.samples + source.skipped.get("keep_if", 0) - files
+        for noun, bad, tried in [("file", files, source.files or 0), ("sample", len(rejects) - files, samples)]:
+            if bad > self.recipe.max_rejected * tried:
+                self.findings.problems.append(
+                    f"At least {bad:,} of the {count(tried, noun)} of the source {source.name!r} "
+                    f"would be rejected, and `max_rejected` is {self.recipe.max_rejected}. Mend them, or raise it."
+                )
         return source.model_copy(update={"rows": source.samples - len(rejects)})
 
     def _disk(self, manifest: Manifest, forecasts: list[Forecast]) -> None:

@@ -1,11 +1,10 @@
 """`where`, `keep_if` and `fields`: conditions on values, and metadata from file names. Nothing is evaluated."""
 
-import math
 import re
 import unicodedata
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Annotated, Any
 
 import numpy as np
@@ -60,6 +59,22 @@ class Filter:
         verdicts = np.array([condition.holds(comparable(value), place) for value in distinct.to_pylist()], bool)
         return np.asarray(verdicts[pc.index_in(values, distinct).to_numpy()])
 
+    def as_named(self, column: str, spellings: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+        """For each row, the first of its spellings that the condition names, or else the first."""
+        named = pa.array(map(str, self.conditions[column].named), pa.string())
+        chosen = (pc.if_else(pc.is_in(pc.utf8_normalize(each, "NFC"), named), each, None) for each in spellings)
+        return pc.coalesce(*chosen, spellings[0])
+
+    def check_type(self, column: str, kind: pa.DataType, place: str) -> None:
+        if pa.types.is_nested(kind):
+            raise TerminalError(f"{place} names {column!r}, which holds {kind} and not single values. Take it out.")
+        words = sorted(each for each in self.conditions[column].named if isinstance(each, str))
+        if words and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+            raise TerminalError(
+                f"{place} compares {column!r}, which holds numbers, with {words[0]!r}. "
+                "Write a number such as 3.5, or a range such as {min: 3.5}."
+            )
+
 
 @dataclass(frozen=True)
 class _Condition:
@@ -77,17 +92,21 @@ class _Condition:
             return cls(column, frozenset(map(comparable, options)))
         for key in condition.keys() - {"min", "max", "not"}:
             raise ValueError(f"{column}: unknown key {key!r}. {suggest(str(key), ['min', 'max', 'not'])}")
-        low, high = comparable(condition.get("min", -math.inf)), comparable(condition.get("max", math.inf))
-        if not (isinstance(low, Decimal) and isinstance(high, Decimal) and low <= high):
+        low, high = _end(condition.get("min", "-inf")), _end(condition.get("max", "inf"))
+        if low.is_nan() or high.is_nan() or low > high:
             raise ValueError(f"{column}: `min` and `max` must be numbers, with `min` the lower.")
         opposite = cls.parse(column, condition["not"]) if "not" in condition else None
         return cls(column, ends=(low, high) if condition.keys() - {"not"} else None, opposite=opposite)
+
+    @property
+    def named(self) -> frozenset[Hashable]:
+        return (self.options or frozenset()) | (self.opposite.named if self.opposite else frozenset())
 
     def meant(self, value: Any) -> Hashable:
         """Of a key's spellings, the one that this names."""
         if not isinstance(value, Key):
             return comparable(value)
-        named = (self.options or frozenset()) | (self.opposite.options or frozenset() if self.opposite else set())
+        named = self.named
         return next((each for each in map(comparable, value.spellings) if each in named), comparable(value))
 
     def holds(self, value: Hashable, place: str) -> bool:
@@ -111,6 +130,11 @@ class _Condition:
         if self.ends:
             holding &= (numbers >= float(self.ends[0])) & (numbers <= float(self.ends[1]))
         return holding & ~self.opposite.holds_for_numbers(numbers) if self.opposite else holding
+
+
+def _end(value: Any) -> Decimal:
+    """Of a range, where `1e3` and YAML's `.inf` can only be numbers. NaN, if it is none."""
+    return Decimal(str(value).lower().replace(".inf", "inf"), Context(traps=[]))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from prebake.console import log
 from prebake.errors import TerminalError
+from prebake.features.inputs import FromText
 from prebake.recipe import Recipe
 from prebake.stages.assembly.kept_media import kept_columns
 from prebake.store.run import PlannedFeature
@@ -10,6 +12,13 @@ from prebake.store.run import PlannedFeature
 
 def check_columns(recipe_file: Path, metadata: list[str], features: list[PlannedFeature], recipe: Recipe) -> None:
     owners = dict.fromkeys(metadata, "a source")
+    for feature in recipe.features:
+        if isinstance(feature.reads, FromText) and "text" not in metadata:
+            log.warning(
+                "%s reads the text, which no source has, so it is given an empty one. "
+                "Name the column with `columns.text`, or add a `transcript`.",
+                feature.label,
+            )
     for column in kept_columns(recipe.media) if recipe.keep_media else []:
         if owners.setdefault(column, "`keep_media`") != "`keep_media`":
             raise TerminalError(

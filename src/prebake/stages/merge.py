@@ -75,9 +75,10 @@ def _apply_guards(run: Run, recipe: Recipe, accounts: Accounts) -> None:
     if not len(accounts) and len(accounts.dropped):
         (cause, samples), *_ = Counter(accounts.dropped["column"].to_pylist()).most_common()
         first = accounts.dropped.filter(pc.equal(accounts.dropped["column"], cause))[:1].to_pylist()[0]
+        advice = "Raise --limit, to see more of the source" if run.plan.options.limit else "Loosen it"
         raise TerminalError(
             f"No sample is left, so there is no dataset: `{cause}` dropped {samples:,}, such as {first['id']} "
-            f"({first['value']}), and {len(accounts.rejects):,} were rejected. Loosen it; what was computed is kept."
+            f"({first['value']}), and {len(accounts.rejects):,} were rejected. {advice}; what was computed is kept."
         )
     if not len(accounts):
         raise TerminalError(

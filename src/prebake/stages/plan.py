@@ -51,6 +51,7 @@ def plan_round(
     """Write the round's shards. With the last round, every sample's fate is known, and so the manifest is written."""
     rounds, tally = chain.recipe.rounds, Tally(chain.recipe, chain.listing.sources)
     work: dict[int, list[pa.Table]] = defaultdict(list)
+    dropped: list[pa.Table] = []
 
     def partitions() -> Iterator[pa.Table]:
         for ledger in chain.follow(number):
@@ -59,6 +60,9 @@ def plan_round(
                     work[step].append(need.work.drop_columns(ORIGIN))
                 elif len(need.work):
                     raise chain.known.lost(step, need.work["id"][0].as_py())
+            if number:
+                places = ledger.samples.select(["digest", "location"])
+                dropped.append(places.filter(ledger.samples["dropped_by"].is_valid()))
             tally.add(ledger)
             yield ledger.partition.as_table()
 
@@ -75,7 +79,7 @@ def plan_round(
     steps = [(step, chain.recipe.steps[step], chain.known.records[step].fingerprint) for step in rounds[number].steps]
     on_gpu = {step for step, feature, _ in steps if device_of(feature, planned[step], chain.recipe.device) != "cpu"}
     options = chain.options.model_copy(update={"slots": slots or chain.options.slots})
-    return plan_shards(run, steps, work, options, first_shard, on_gpu)
+    return plan_shards(run, steps, work, options, first_shard, on_gpu, dropped)
 
 
 def announce(run: Run, number: int) -> None:

@@ -1,6 +1,7 @@
 """One sample of a shard, and how its input is read: its media, its text, or an earlier feature's row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,7 +26,8 @@ class Task(NamedTuple):
     digest: Digest  # the feature's key
     seconds: float  # an estimate
     location: Any
-    spare: Any
+    spares: Sequence[Any] = ()
+    spare: Any = None  # in their place, in a shard of format 1
     given: str = ""  # the text, or the earlier feature's key
 
 
@@ -43,9 +45,10 @@ def _media(reader: PayloadReader, task: Task) -> Payload:
     try:
         return reader.read(Location.loads(task.location), task.digest)
     except Reject:
-        if task.spare == task.location:
-            raise
-        return reader.read(Location.loads(task.spare), task.digest)
+        for spare in filter(None, [*task.spares, task.spare]):
+            with suppress(Reject):
+                return reader.read(Location.loads(spare), task.digest)
+        raise
 
 
 def _earlier_row(lookup: Lookup, task: Task) -> dict[str, Any]:

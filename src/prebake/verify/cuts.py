@@ -1,7 +1,6 @@
 """Cuts a few of a release's files again, to see that its spans are still the cutter's."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 import pyarrow as pa
 
@@ -42,10 +41,8 @@ def cut_again(recipe: Recipe, cutter: Cutter, planned: PlannedFeature, draw: Dra
             [row] = rows_of(pa.table({each.name: cell_of(result[each.name], each.type) for each in schema}))
             spans = in_milliseconds(cutter, cutter.spans(row, ready.seconds), ready.seconds)
         within = round(1000 * file.location.span.offset) if file.location.span else 0
-        places = [
-            replace(file.location, span=Span((within + start) / 1000, (end - start) / 1000)) for start, end in spans
-        ]
+        given = {Span((within + start) / 1000, (end - start) / 1000) for start, end in spans}
         agreement.rows += len(samples)
-        for sample in (sample for sample in samples if sample.location not in places):
+        for sample in (sample for sample in samples if sample.location.span not in given):
             agreement.disagreements[sample.id] = f"is not among the {len(spans):,} spans that its file now gives"
     return agreement

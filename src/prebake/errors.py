@@ -14,6 +14,10 @@ class CacheLost(TerminalError):
     """Rows that a run counted on are damaged or gone. No retry of its merge helps; a new run computes them again."""
 
 
+class Damaged(TerminalError):
+    """A stored file cannot be read. One of a newer format is not damaged, and must never be replaced."""
+
+
 class TransientError(Exception):
     """The same command may work later."""
 

@@ -8,7 +8,13 @@ import time
 import pytest
 import yaml
 
+from prebake.errors import TerminalError
 from prebake.stages.assembly import parts
+from prebake.store import scrub
+from prebake.store.digests import digest_of
+from prebake.store.release import Part
+from prebake_airflow.runners.container import mounts
+from prebake_airflow.runners.job import Job
 from support.project import Project, invoke, read_rows
 
 
@@ -192,14 +198,66 @@ def test_a_part_that_was_written_to_is_not_carried_into_the_next_release(project
     assert invoke("verify", project.latest).exit_code == 0
 
 
-@pytest.mark.parametrize("in_footer", [False, True])
-def test_bit_rot_that_the_workspace_shares_is_never_published_again(project, in_footer):
+def rot(path, position=50):
+    """As a disk does it: the size and the times stay."""
+    before = path.stat()
+    flip_a_byte(path, position)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("position", [50, -50])
+def test_verify_s_advice_mends_bit_rot_the_first_time_even_out_of_the_part_s_turn(project, monkeypatch, position):
+    monkeypatch.setattr(scrub, "LEAST_BYTES", 0)
+    monkeypatch.setattr(scrub, "LEAST_SHARE", 0)
     project.add_clips(3)
     project.run()
     [part] = project.latest.glob("data/*")
-    flip_a_byte(part, -50 if in_footer else 50)
-    os.utime(part, ns=(0, 0))
+    rot(part, position)  # and so the workspace's link to the same bytes
+    assert "Delete the damaged files and run the recipe again" in invoke("verify", project.latest).stderr
     part.unlink()
-    assert in_footer or "Start a new run" in project.refusal()
     assert project.run()["computed"] == 0
     assert invoke("verify", project.latest).exit_code == 0
+
+
+@pytest.mark.parametrize("new_clips", [0, 1])
+@pytest.mark.parametrize("on_another_disk", [False, True])
+def test_a_night_finds_bit_rot_by_itself(project, new_clips, on_another_disk):
+    project.add_clips(3)
+    project.run()
+    [part] = project.latest.glob("data/*")
+    if on_another_disk:
+        shutil.copy2(part, project.root / "copy").replace(part)
+    rot(part)
+    project.add_clips(new_clips, start=3)
+    assert f"{part.name} does not match its checksum" in invoke("run", project.recipe).stderr
+    assert invoke("verify", project.latest).exit_code == 0
+
+
+@pytest.mark.parametrize("first", [1, 1000])
+def test_a_large_dataset_is_read_a_share_a_night_and_whole_in_34(first):
+    large = [Part(path=f"p{n}", size=256 << 20, sha256=digest_of(b"%d" % n), split="", rows=1) for n in range(4000)]
+    nights = [scrub.parts_due(large, sequence) for sequence in range(first, first + 34)]
+    assert max(map(len, nights)) < len(large) / 20
+    assert len(set().union(*nights)) == len(large)
+
+
+@pytest.mark.parametrize(
+    "place", ["out/latest", "out/latest/data/new", "out/releases", "out/releases/new", ".prebake/runs/new", "link/new"]
+)
+def test_a_destination_inside_a_release_or_a_workspace_is_refused(project, place):
+    project.add_clips(1)
+    project.run()
+    (project.root / "link").symlink_to(project.latest.resolve())
+    before = sorted(project.root.rglob("*"))
+    assert "Give the dataset a folder outside it" in project.configure(name="b", publish=[{"path": place}]).refusal()
+    with pytest.raises(TerminalError, match="outside it"):
+        mounts(Job(["download"], project.workspace, writes=[project.root / place]))
+    assert sorted(project.root.rglob("*")) == before
+    assert "outside it" in invoke("check", project.recipe).stdout
+
+
+def test_a_destination_may_lie_in_another_s_folder_or_beside_someone_s_release_json(project):
+    project.add_clips(1)
+    (project.root / "release.json").write_text("{}")
+    project.run()
+    assert project.configure(name="b", publish=[{"path": "out/b"}, {"path": "releases/b"}]).run()["changed"]

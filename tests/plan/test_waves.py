@@ -82,6 +82,20 @@ def test_waves_keep_to_the_budget_and_the_next_night_is_free(hub, project, tmp_p
     assert project.rows() == plain.rows()
 
 
+@pytest.mark.parametrize("waves_before", [1, 2])
+def test_a_backfill_that_began_before_a_rollback_does_not_publish_over_it(hub, project, budget, waves_before):
+    project.run("--disk-budget", budget)
+    project.configure(features=[{"kind": "loudness", "gain": 2}])
+    for _ in range(waves_before):
+        wave = project.stage("download", project.recipe, "--disk-budget", budget)
+        assert wave["partial"]
+        project.stage("precompute", wave["run"])
+    assert invoke("rollback", project.recipe, min(project.root.glob("out/releases/*")).name).exit_code == 0
+    restored = project.latest.readlink()
+    assert (project.run("--disk-budget", budget)["published"], project.latest.readlink()) == (False, restored)
+    assert project.run("--disk-budget", budget)["changed"]
+
+
 def test_dropped_media_comes_back_when_it_is_needed(hub, project, budget, peaks):
     project.run("--disk-budget", budget)
     assert project.configure(features=[{"kind": "loudness", "gain": 2}]).run("--disk-budget", budget)["computed"] == 5

@@ -1,9 +1,12 @@
 """Every sample is accounted for, and a bad night replaces nothing."""
 
+import json
+
 import pytest
 
 from prebake.media.sound.track import Limit
-from support.project import read_rows, write_clip
+from support.project import invoke, read_rows, write_clip
+from support.reports import page_of, section
 
 
 def spoil(project, *names):
@@ -67,6 +70,19 @@ def test_one_source_s_growth_does_not_hide_another_s_loss(project):
     project.configure(sources=[{"path": "clips"}, {"path": "more"}]).run()
     project.add_clips(10)
     assert "'more' would go from 1 rows to 0" in project.configure(sources=[{"path": "clips"}]).refusal()
+
+
+def test_a_change_of_features_is_told_by_check_the_log_and_the_report(project):
+    project.add_clips(2)
+    project.run()
+    project.configure(features=[{"kind": "loudness", "gain": 2}, {"kind": "loudness", "prefix": "b_"}])
+    check, run = invoke("check", project.recipe), invoke("run", project.recipe, "--json")
+    assert (check.exit_code, run.exit_code) == (0, 0)
+    for said in (check.stdout, run.stderr, section(page_of(json.loads(run.stdout)), "changes")):
+        assert f"changes the features of {project.latest}" in said or "The features changed" in said
+        assert "Every row has new loudness: gain 1.0 → 2.0." in said
+        assert "The feature b_loudness is new." in said
+    assert "features" not in invoke("check", project.recipe).stdout.replace(str(project.root), "")
 
 
 def test_a_preview_samples_every_source_and_publishes_nothing(project):

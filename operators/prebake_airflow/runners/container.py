@@ -9,6 +9,7 @@ from docker import APIClient
 from docker.errors import APIError
 from docker.types import DeviceRequest, Mount
 
+from prebake.destinations.folder import check_place
 from prebake.errors import TerminalError
 from prebake.features.tuning import TUNING
 from prebake.stages.gpus import HELD_GPU, lease_name
@@ -26,6 +27,8 @@ def mounts(job: Job) -> list[Mount]:
     """Each path appears where it is on the host, so that recipes and messages mean the same in both."""
     writable = [job.workspace, *job.writes]
     folders.require_mounted(job.reads, writable)
+    for folder in job.writes:
+        check_place(folder)  # here, because a container sees nothing above its mounts
     for folder in writable:
         try:
             atomic.make_folder(folder)  # or the engine would, as root

@@ -100,8 +100,8 @@ def _history(destination: Destination) -> list[str]:
 
 def _what_follows(recipe: Recipe, pins: bool) -> list[str]:
     lines = [
-        "A run that has already begun will leave it alone. The next run publishes the sources and the recipe as they "
-        "are then, so unless you mend them first, it brings back the rows that you just replaced."
+        "A run or a backfill that has begun will leave it alone. The next run publishes the sources and the recipe "
+        "as they are then, so unless you mend them first, it brings back the rows that you just replaced."
     ]
     if pins:
         lines.append("It keeps this release's model commits, unless --update-models or `revision:` moves them.")

@@ -47,6 +47,18 @@ class Destination(Options):
     @abstractmethod
     def current(self) -> Release | None: ...
 
+    def newest_kept(self) -> Release | None:
+        """For a destination that can lose sight of its release, and keep the files."""
+        return None
+
+    def last_number(self) -> int:
+        """The highest sequence that it keeps apart from `current`, even of a release that cannot be read."""
+        return 0
+
+    def lacking(self, release: Release) -> list[str]:
+        """The parts of its release that someone has deleted, as `prebake verify` advises."""
+        return []
+
     @abstractmethod
     def check_writable(self) -> None:
         """Raise now what publishing would raise after hours of compute."""

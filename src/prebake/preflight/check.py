@@ -32,10 +32,12 @@ from prebake.preflight.survey import (
     total_seconds,
 )
 from prebake.recipe import Recipe, load_recipe
+from prebake.report.changes import feature_changes
 from prebake.sources import Source, stocked
 from prebake.sources.hub.stock import HubStock
 from prebake.stages.columns import check_columns
-from prebake.stages.guards import check_owner, check_shrink, warn_of_new_types
+from prebake.stages.guards import check_shrink, warn_of_new_types
+from prebake.stages.precedence import last_release
 from prebake.stages.waves import at_hand
 from prebake.stages.worker import WORKER_PYTHON
 from prebake.store.manifest import Manifest
@@ -57,6 +59,8 @@ def check_recipe(recipe_file: Path, workspace_folder: Path, limit: int | None = 
     check.token()
     steps = check.steps(remembered_pins(check.workspace, recipe, previous))
     chain, planned = None, [each for each, _ in steps]
+    if len(steps) == len(recipe.steps):
+        check.new_features(planned, previous)
     with check.trying():
         edits = Edits.read(recipe, check.workspace)
         if manifest and len(steps) == len(recipe.steps):
@@ -115,13 +119,19 @@ class _Check:
         for destination in self.recipe.publish:
             previous.append(None)
             with self.trying():
-                current = destination.current()
-                check_owner(self.recipe, destination, current)
-                previous[-1] = current
+                current = previous[-1] = last_release(self.workspace, self.recipe, destination, allow_shrink=False)
                 destination.check_writable()
-                holds = f"release {current.id}, {count(current.rows, 'row')}" if current else "no release yet"
-                self.note(f"Destination {destination.location}", f"Writable; it holds {holds}")
+                last = f"release {current.id}, {count(current.rows, 'row')}" if current else "no release yet"
+                verb = "has lost" if current and not destination.current() else "holds"
+                self.note(f"Destination {destination.location}", f"Writable; it {verb} {last}")
         return previous
+
+    def new_features(self, planned: list[PlannedFeature], previous: list[Release | None]) -> None:
+        records = [each.record for each in planned[: len(self.recipe.features)]]
+        for destination, current in zip(self.recipe.publish, previous, strict=True):
+            if current and (changes := feature_changes(current, records, self.recipe.audio.settings)):
+                self.findings.cautions.append(f"A run changes the features of {destination.location}:")
+                self.findings.cautions += [f"  {change}" for change in changes]
 
     def steps(self, pins: dict[str, str]) -> list[tuple[PlannedFeature, Spec]]:
         features = []

@@ -11,6 +11,7 @@ from prebake.errors import TerminalError, TransientError
 @dataclass
 class Findings:
     sections: dict[str, list[str]] = field(default_factory=dict)
+    cautions: list[str] = field(default_factory=list)  # they stop no run, and come last so that they are seen
     problems: list[str] = field(default_factory=list)
 
     def note(self, section: str, *lines: str) -> None:
@@ -26,7 +27,7 @@ class Findings:
 
     def __str__(self) -> str:
         verdict = count(len(self.problems), "problem") if self.problems else "No problem found."
-        sections = {title: lines for title, lines in self.sections.items() if lines}
+        sections = {title: lines for title, lines in (self.sections | {"Take care": self.cautions}).items() if lines}
         sections[verdict] = [f"- {each}" for each in self.problems]
         shown = [line for title, lines in sections.items() for line in ("", title, *(f"  {each}" for each in lines))]
         return as_lines(*shown[1:])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from prebake.report.census import NAMES_SHOWN
 from prebake.report.keeping import as_written
 from prebake.report.subject import Subject, releases_in, rows_of
-from prebake.store.release import Release
+from prebake.store.release import FeatureRecord, Release
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 
@@ -25,7 +25,8 @@ class RowTally(NamedTuple):
 class Changes:
     previous: Release
     rows: dict[str, RowTally] | None  # added, removed and edited; None if the earlier run is gone
-    notes: list[str]
+    features: list[str]
+    notes: list[str]  # on all else
 
 
 def find_changes(subject: Subject) -> Changes | None:
@@ -35,7 +36,8 @@ def find_changes(subject: Subject) -> Changes | None:
     runs = releases_in(Workspace.of(run), previous.recipe)
     earlier = next((each for each, release in runs if release.content == previous.content), None)
     rows = _compare(earlier, run) if earlier else None
-    return Changes(previous, rows, list(_notes(previous, subject.release)))
+    features = feature_changes(previous, subject.release.features, subject.release.audio)
+    return Changes(previous, rows, features, list(_notes(previous, subject.release)))
 
 
 def in_a_line(subject: Subject, changes: Changes | None) -> str:
@@ -44,10 +46,27 @@ def in_a_line(subject: Subject, changes: Changes | None) -> str:
     if not changes:
         return "first release" if subject.own_run and not subject.release.preview else ""
     if changes.rows is None:
-        return f"{subject.release.rows - changes.previous.rows:+,} rows"
-    counts = [f"{rows.total:,} {name}" for name, rows in changes.rows.items() if rows.total]
-    prints = [[each.fingerprint for each in release.features] for release in (subject.release, changes.previous)]
-    return ", ".join(counts + ["features changed"] * (prints[0] != prints[1])) or "same rows"
+        counts = [f"{subject.release.rows - changes.previous.rows:+,} rows"]
+    else:
+        counts = [f"{rows.total:,} {name}" for name, rows in changes.rows.items() if rows.total]
+    return ", ".join(counts + ["features changed"] * bool(changes.features)) or "same rows"
+
+
+def feature_changes(before: Release, features: list[FeatureRecord], audio: dict[str, Any]) -> list[str]:
+    """A sentence for each feature that is new, gone or different."""
+    earlier, changes = {feature.name: feature for feature in before.features}, []
+    for feature in features:
+        if not (old := earlier.pop(feature.name, None)):
+            changes.append(f"The feature {feature.name} is new.")
+        elif old.fingerprint != feature.fingerprint:
+            cause = _moved(_settings(old) | before.audio, _settings(feature) | audio)
+            changes.append(f"Every row has new {feature.name}: {cause or 'the weights or the code changed'}.")
+    return changes + [f"The feature {name} is gone." for name in earlier]
+
+
+def _settings(feature: FeatureRecord) -> dict[str, Any]:
+    """As they are once stored, where a tuple is a list."""
+    return {"model": feature.model, "revision": feature.revision, **feature.model_dump(mode="json")["facts"]}
 
 
 def _previous(run: Run, subject: Subject) -> Release | None:
@@ -88,15 +107,6 @@ def _named(run: Run, chosen: NDArray[np.bool_]) -> RowTally:
 
 
 def _notes(before: Release, after: Release) -> Iterator[str]:
-    features = {feature.name: feature for feature in before.features}
-    for feature in after.features:
-        if not (old := features.pop(feature.name, None)):
-            yield f"The feature {feature.name} is new."
-        elif old.fingerprint != feature.fingerprint:
-            was, now = ({"model": each.model, "revision": each.revision, **each.facts} for each in (old, feature))
-            cause = _moved(was | before.audio, now | after.audio) or "the weights or the code changed"
-            yield f"Every row has new {feature.name}: {cause}."
-    yield from (f"The feature {name} is gone." for name in features)
     for old, cutter in zip(before.cutters, after.cutters, strict=False):
         if moved := _moved({"kind": old.kind, **old.facts}, {"kind": cutter.kind, **cutter.facts}):
             yield f"The cut changed: {moved}."

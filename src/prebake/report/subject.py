@@ -37,6 +37,8 @@ class Subject:
     @property
     def own_run(self) -> Run | None:
         """The one that made the release."""
+        if self.run and self.release.began:  # which it keeps if it is given another number
+            return self.run if self.run.plan.began == self.release.began else None
         return self.run if self.run and self.run.sequence == self.release.sequence else None
 
     @cached_property

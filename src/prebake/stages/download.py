@@ -1,6 +1,7 @@
 """Download: pin the models, list the samples, and plan the first round."""
 
 import secrets
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,8 +18,9 @@ from prebake.sources.hub.source import HubSource
 from prebake.sources.hub.stock import HubStock
 from prebake.stages.columns import check_columns
 from prebake.stages.frozen import freeze_chain, freeze_recipe
-from prebake.stages.guards import check_owner, warn_of_new_types
+from prebake.stages.guards import warn_of_new_features, warn_of_new_types
 from prebake.stages.plan import announce, plan_round
+from prebake.stages.precedence import last_release, rolled_back_in_waves
 from prebake.stages.waves import dropped_if_refused, earlier_rejects, fetch_wave
 from prebake.store.formats import write_table
 from prebake.store.release import Release
@@ -36,14 +38,19 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
         )
     workspace = Workspace.open(workspace_folder)
     edits = Edits.read(recipe, workspace)
-    previous = [] if options.limit else _look_at_destinations(recipe, to_write=not options.no_publish)
+    previous = [] if options.limit else _look_at_destinations(workspace, recipe, options)
+    held = [(destination, each) for destination, each in zip(recipe.publish, previous, strict=False) if each]
+    numbers = [each.sequence for _, each in held] + [each.last_number() for each in recipe.publish if previous]
     with workspace.planning(), HubStock.open(workspace, budget) as stock, dropped_if_refused(stock):
-        run = workspace.start_run(recipe.name, above=max((each.sequence for each in previous if each), default=0))
+        run, began = workspace.start_run(recipe.name, above=max(numbers, default=0)), datetime.now(UTC)
         freeze_recipe(run, recipe)
 
         pins = {} if options.update_models else remembered_pins(workspace, recipe, previous)
         features = [pin_feature(step, workspace, pins) for step in recipe.steps]
         warn_of_short_limits(recipe, features)
+        records = [each.record for each in features[: len(recipe.features)]]
+        for destination, release in held:
+            warn_of_new_features(destination, release, records, recipe.audio.settings)
         sources = stocked(recipe.sources, stock)
         listing = build_manifest(sources, workspace, options.limit, recipe.media)
         tried = earlier_rejects(workspace, recipe.name, features) if budget else {}
@@ -70,6 +77,9 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
             rounds=[each.name for each in recipe.rounds],
             shards=plan_round(run, chain, features, 0, partial=wave.partial),
             previous=previous,
+            began=began,
+            lacking=sorted({path for destination, release in held for path in destination.lacking(release)}),
+            rolled_back=rolled_back_in_waves(workspace, recipe, previous) if budget else [],
             has_manifest=chain.changes_samples,
             keep_media=recipe.keep_media,
             partial=wave.partial,
@@ -79,11 +89,10 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
     return run
 
 
-def _look_at_destinations(recipe: Recipe, to_write: bool) -> list[Release | None]:
+def _look_at_destinations(workspace: Workspace, recipe: Recipe, options: RunOptions) -> list[Release | None]:
     releases = []
     for destination in recipe.publish:
-        releases.append(destination.current())
-        check_owner(recipe, destination, releases[-1])
-        if to_write:
+        releases.append(last_release(workspace, recipe, destination, options.allow_shrink))
+        if not options.no_publish:
             destination.check_writable()
     return releases

@@ -4,14 +4,16 @@ import re
 from collections.abc import Mapping
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
-from prebake.console import log
+from prebake.console import as_lines, log
 from prebake.destinations import Destination
 from prebake.errors import TerminalError
 from prebake.guesses import shown
 from prebake.recipe import Recipe
+from prebake.report.changes import feature_changes
 from prebake.store.manifest import Manifest
-from prebake.store.release import Release, SourceRecord
+from prebake.store.release import FeatureRecord, Release, SourceRecord
 
 _VALUES = {"int64": r"-?(0|[1-9]\d*)(\.0)?", "double": r"-?[\d.]+(e[+-]\d+)?", "bool": "(?i)true|false"}
 
@@ -73,6 +75,9 @@ def warn_of_new_types(listing: Manifest, previous: list[Release | None]) -> None
             log.warning("The column %r is published as %s, and becomes %s%s.", column.name, before, column.type, cause)
 
 
-def rolled_back_since(seen: Release | None, current: Release | None) -> bool:
-    """Since a run saw `seen`. Sequence numbers cannot tell, if the rollback was given another workspace."""
-    return bool(current and current.restores and (seen is None or seen.id != current.id))
+def warn_of_new_features(
+    destination: Destination, current: Release | None, features: list[FeatureRecord], audio: dict[str, Any]
+) -> None:
+    """A trainer that reads the dataset would get other tokens, or other columns, under the same name."""
+    if current and (changes := feature_changes(current, features, audio)):
+        log.warning(as_lines(f"This run changes the features of {destination.location}:", *map("  {}".format, changes)))

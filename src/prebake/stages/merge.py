@@ -100,6 +100,7 @@ def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -
         sequence=run.sequence,
         content=content,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
+        began=run.plan.began,
         preview=bool(run.plan.options.limit),
         sources=accounts.sources,
         features=records[: len(recipe.features)],

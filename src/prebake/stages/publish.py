@@ -2,16 +2,16 @@
 
 import json
 from dataclasses import dataclass
-from functools import partial
-from itertools import takewhile
 from pathlib import Path
 
 from prebake.console import as_lines, count, duration, log
 from prebake.destinations import Destination
 from prebake.errors import TerminalError
 from prebake.recipe import Recipe
+from prebake.stages.assembly.renumbering import renumber
 from prebake.stages.frozen import open_run
-from prebake.stages.guards import check_owner, check_shrink, rolled_back_since
+from prebake.stages.guards import check_owner, check_shrink, warn_of_new_features
+from prebake.stages.precedence import reached_by, reason_to_yield
 from prebake.stages.reports import report_if_possible
 from prebake.store import atomic
 from prebake.store.release import Release, read_release
@@ -27,7 +27,7 @@ class Summary:
     skipped: int
     computed: int
     changed: bool
-    published: bool  # false for a preview, with --no-publish, and for a recipe with no destination
+    published: bool  # whether a destination has the run's rows
     run: str
     locations: list[str]  # each is what `datasets.load_dataset` takes
     release: str  # its id; if nothing changed, that of the one in place
@@ -52,31 +52,46 @@ class Summary:
         return as_lines(*lines, f"Report: {self.report}") if self.report else as_lines(*lines)
 
 
+class _NumberTaken(Exception):
+    """By a run of another workspace, which began earlier."""
+
+    def __init__(self, sequence: int) -> None:
+        self.sequence = sequence
+
+
+@dataclass(frozen=True)
+class _Visit:
+    """What came of it at one destination."""
+
+    location: str
+    shown: Release | None
+    changed: bool
+    reached: bool  # it has the run's rows
+
+
 def publish(run_folder: Path) -> Summary:
     run, recipe = open_run(run_folder)
     if not run.merged_file.exists():
         raise TerminalError(f"{run.folder} has no release yet. Run `prebake merge {run.folder}` first.")
     release = read_release(run.release_folder)
     destinations = [] if release.preview or run.plan.options.no_publish else recipe.publish
-    locations = [destination.location for destination in destinations]
-    found: list[Release] = []
-
-    def decide(destination: Destination, current: Release | None, intact: bool) -> bool:
-        found.extend([current] if current else [])
-        return _should_replace(run, recipe, release, destination, current, intact)
-
     with atomic.locked(Workspace.of(run).lock_file(recipe.name, "publish")):
-        switched = [each.switch(run.release_folder, release, partial(decide, each)) for each in destinations]
-        Published(destinations=locations, run=run.folder).write(run.published_file)
-    in_place = release if any(switched) else max(found, key=lambda each: each.sequence, default=release)
+        visits = [_visit(run, recipe, release, each) for each in destinations]
+        locations = [visit.location for visit in visits if visit.reached]
+        in_place = _in_place(visits) or release
+        is_renumbered = release.began and in_place.began == release.began and in_place.id != release.id
+        reached = list(dict.fromkeys([*reached_by(run), *locations]))  # publish may be repeated long after
+        Published(destinations=reached, run=run.folder, renumbered=in_place if is_renumbered else None).write(
+            run.published_file
+        )
     return Summary(
         samples=release.samples,
         rows=release.rows,
         rejected=release.samples - release.rows,
         skipped=release.skipped,
         computed=Merged.read(run.merged_file).computed,
-        changed=any(switched),
-        published=bool(destinations),
+        changed=any(visit.changed for visit in visits),
+        published=bool(locations),
         run=str(run.folder),
         locations=locations or [str(run.release_folder)],
         release=in_place.id,
@@ -86,36 +101,41 @@ def publish(run_folder: Path) -> Summary:
     )
 
 
-def _should_replace(
-    run: Run,
-    recipe: Recipe,
-    release: Release,
-    destination: Destination,
-    current: Release | None,
-    intact: bool,
-) -> bool:
-    check_owner(recipe, destination, current)
-    if current and current.content == release.content and intact:
-        log.info("%s already has these rows", destination.location)
-        return False
-    if rolled_back_since(run.plan.previous[recipe.publish.index(destination)], current):
-        log.warning("%s was rolled back after this run began, so the run leaves it alone.", destination.location)
-        return False
-    is_newer = current and current.id != release.id and current.sequence >= release.sequence
-    if is_newer or _confirmed_later(run, recipe, destination):
-        log.warning("A later run has reached %s, so this one leaves it alone.", destination.location)
-        return False
-    if not run.plan.options.allow_shrink:  # again, because the destination may have moved since merge
-        check_shrink(recipe, release.sources, destination, current)
-    log.info("Publishing release %s to %s", release.id, destination.location)
-    return True
+def _in_place(visits: list[_Visit]) -> Release | None:
+    """What the run put somewhere, else the newest release with its rows, else the newest."""
+    ranked = {(each.changed, each.reached, each.shown.sequence): each.shown for each in visits if each.shown}
+    return ranked[max(ranked)] if ranked else None
 
 
-def _confirmed_later(run: Run, recipe: Recipe, destination: Destination) -> bool:
-    """A later run that found nothing to change left no trace in the destination, only in the workspace."""
-    later = takewhile(lambda each: each.sequence > run.sequence, Workspace.of(run).runs(recipe.name))
-    return any(
-        destination.location in Published.read(each.published_file).destinations
-        for each in later
-        if each.published_file.exists()
-    )
+def _visit(run: Run, recipe: Recipe, release: Release, destination: Destination) -> _Visit:
+    seen, location = run.plan.previous[recipe.publish.index(destination)], destination.location
+    folder, declined = run.release_folder, _Visit(location, None, changed=False, reached=False)
+
+    def decide(current: Release | None, intact: bool) -> bool:
+        nonlocal declined
+        check_owner(recipe, destination, current)
+        has_rows = bool(current and current.content == release.content and intact)
+        declined = _Visit(location, current, changed=False, reached=has_rows)
+        if has_rows:
+            log.info("%s already has these rows", location)
+            return False
+        if reason := reason_to_yield(run, release, destination, seen, current):
+            log.warning("%s is left alone, because %s. A new run would publish there.", location, reason)
+            return False
+        if not run.plan.options.allow_shrink:  # again, because the destination may have moved since merge
+            check_shrink(recipe, release.sources, destination, current)
+        if current and current.id != release.id and current.sequence >= release.sequence:
+            raise _NumberTaken(current.sequence)
+        if current and current.sequence > (seen.sequence if seen else 0):  # download spoke of the one before
+            warn_of_new_features(destination, current, release.features, release.audio)
+        log.info("Publishing release %s to %s", release.id, location)
+        return True
+
+    while True:
+        try:
+            switched = destination.switch(folder, release, decide)
+        except _NumberTaken as taken:
+            folder = renumber(run, taken.sequence + 1)
+            release = read_release(folder)
+        else:
+            return _Visit(location, release, changed=True, reached=True) if switched else declined

@@ -85,9 +85,10 @@ def report_of_recipe(workspace: Workspace, recipe: str, release_id: str | None) 
 
 def _outcome(run: Run, kept: dict[str, Path]) -> Release:
     """A quiet night gives the release that its destinations already held."""
-    built = read_release(run.release_folder)
+    published = Published.read(run.published_file)
+    built = published.renumbered or read_release(run.release_folder)
     held = [each for each in run.plan.previous if each and each.content == built.content]
-    is_quiet = held and len(held) == len(Published.read(run.published_file).destinations) and built.id not in kept
+    is_quiet = held and len(held) == len(published.destinations) and built.id not in kept
     return max(held, key=lambda release: release.sequence) if is_quiet else built
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict
 
-from prebake.errors import TerminalError
+from prebake.errors import Damaged, TerminalError
 from prebake.store import atomic
 
 FORMAT_VERSION = 1
@@ -43,7 +43,7 @@ class Document(Record):
             _check_version(fields["format_version"], where, cls.model_fields["format_version"].default)
             return cls.model_validate(fields)
         except (ValueError, KeyError, TypeError):
-            raise TerminalError(
+            raise Damaged(
                 f"{where} is damaged, or prebake did not write it. Restore it from a copy, or use another folder."
             ) from None
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import pyarrow as pa
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
-from prebake.errors import TerminalError
+from prebake.errors import Damaged, TerminalError
 from prebake.store import atomic
 from prebake.store.digests import Digest, digest_of_file
 from prebake.store.formats import Document, Record
@@ -15,8 +15,6 @@ from prebake.store.formats import Document, Record
 RELEASE_FILE = "release.json"
 CARD_FILE = "README.md"
 REJECTS_FILE = "rejects.parquet"
-DROPPED_FILE = "dropped.parquet"
-DROPPED = pa.schema(dict.fromkeys(["id", "column", "value"], pa.string()))
 SOURCES = "sources"  # the first of a source's steps
 REJECTS = pa.schema(dict.fromkeys(["id", "feature", "reason", "detail"], pa.string()))
 DROPPED_FILE = "dropped.parquet"  # only if it has rows
@@ -103,6 +101,7 @@ class Release(Document):
     metadata_types: dict[str, str] = {}  # by column, as Arrow names them
     restores: str | None = None  # the id of the release that a rollback copied
     built: str | None = None  # when a rollback's rows were built; `created` is when it was made
+    began: AwareDatetime | None = None  # its run, or its rollback
 
     @property
     def files(self) -> list[StoredFile]:
@@ -121,16 +120,19 @@ class Release(Document):
     def skipped(self) -> int:
         return sum(sum(source.skipped.values()) for source in self.sources)
 
+    def renumbered(self, sequence: int) -> Self:
+        return self.model_copy(update={"id": f"{sequence:06d}-{self.content[:12]}", "sequence": sequence})
+
     def restored(self, sequence: int) -> Self:
         """The same files as a new release."""
+        now = datetime.now(UTC)
         changes = {
-            "id": f"{sequence:06d}-{self.content[:12]}",
-            "sequence": sequence,
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "created": now.isoformat(timespec="seconds"),
+            "began": now,
             "restores": self.id,
             "built": self.built or self.created,
         }
-        return self.model_copy(update=changes)
+        return self.renumbered(sequence).model_copy(update=changes)
 
 
 def load_line(location: str = "path/to/this/folder") -> str:
@@ -139,10 +141,15 @@ def load_line(location: str = "path/to/this/folder") -> str:
 
 
 def read_release(folder: Path) -> Release:
+    mend = "Run its recipe again, which rebuilds it from the cache, or go back with `prebake rollback`."
     if not (folder / RELEASE_FILE).is_file():
         hint = f"Try {folder / 'latest'}." if (folder / "latest").exists() else "Give a destination's `latest`."
-        raise TerminalError(f"{folder} is not a release: it has no {RELEASE_FILE}. {hint}")
-    return Release.read(folder / RELEASE_FILE)
+        was_one = (folder / REJECTS_FILE).exists()
+        raise TerminalError(f"{folder} is not a release: it has no {RELEASE_FILE}. {mend if was_one else hint}")
+    try:
+        return Release.read(folder / RELEASE_FILE)
+    except Damaged:
+        raise Damaged(f"{folder / RELEASE_FILE} is damaged, or prebake did not write it. {mend}") from None
 
 
 def is_present(folder: Path, file: StoredFile) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pydantic import AwareDatetime
 
 from prebake.errors import Reject, TerminalError
 from prebake.store.digests import Digest
@@ -67,6 +68,9 @@ class Plan(Document):
     rounds: list[str] = ["precompute"]
     shards: list[Shard]  # of the first round
     previous: list[Release | None]  # what each destination held
+    began: AwareDatetime | None = None  # before it looked at the sources
+    lacking: list[str] = []  # the parts of `previous` that a destination has lost
+    rolled_back: list[str] = []  # the destinations that were, since the first of a backfill's waves
     has_manifest: bool = False  # of its own, beside the listing
     keep_media: bool = False
     partial: bool = False  # a wave with more to come: its shards are computed, and it is never merged
@@ -104,6 +108,7 @@ class Merged(Document):
 class Published(Document):
     destinations: list[str]
     run: Path | None = None  # where its folder was, which tells a workspace from its copy
+    renumbered: Release | None = None  # if a run of another workspace had taken its number
 
 
 @dataclass(frozen=True)
@@ -225,6 +230,9 @@ class Run:
     @property
     def release_folder(self) -> Path:
         return self.folder / "release"
+
+    def renumbered_folder(self, sequence: int) -> Path:
+        return self.folder / f"release-{sequence:06d}"
 
     def part_keys_file(self, part: Part) -> Path:
         return self.folder / "part-keys" / Path(part.path).name

@@ -37,7 +37,7 @@ def roll_back(recipe: Recipe, destinations: list[Destination], wanted: str, work
     for destination in destinations:
         check_owner(recipe, destination, current := destination.current())
         destination.check_writable()
-        newest = max(newest, current.sequence if current else 0)
+        newest = max(newest, current.sequence if current else 0, destination.last_number())
     workspace = Workspace.open(workspace_folder)
     # The folder holds the number until the destinations do.
     held = workspace.start_run(recipe.name, above=newest)

@@ -45,7 +45,7 @@ def require_whole(folder: Path, release: Release) -> None:
         more = [f"and {len(faults) - FAULTS_SHOWN:,} more"] if len(faults) > FAULTS_SHOWN else []
         shown = (f"  {line}" for line in (*faults[:FAULTS_SHOWN], *more))
         step = (
-            "Delete the damaged files and run the recipe again: it rebuilds them from the cache."
+            "Delete the damaged files and run the recipe again: it rebuilds them from the cache, for a new `latest`."
             if damaged
             else "Its files match their checksums, so it was built or edited that way. Restore a copy, go back with "
             "`prebake rollback`, or run the recipe with a new workspace and destination."

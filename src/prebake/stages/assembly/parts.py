@@ -22,6 +22,7 @@ from prebake.store.keys import Positions, short_keys
 from prebake.store.media_columns import IMAGES, marked
 from prebake.store.release import Part, is_present, read_release
 from prebake.store.run import Run
+from prebake.store.scrub import parts_due, reads_true
 from prebake.store.workspace import Workspace
 
 PART_BYTES = 256 << 20  # before compression; merge holds one part at a time
@@ -127,18 +128,21 @@ def _reusable_parts(run: Run, accounts: Accounts, shape: Digest) -> list[Reusabl
         return []
     reusable = []
     with suppress(TerminalError):  # what is damaged or gone is written afresh
-        for part in read_release(last.release_folder).parts:
+        parts = read_release(last.release_folder).parts
+        # One that a destination lacks may have been deleted there for damage, which this link to it would share.
+        due = parts_due(parts, run.sequence).union(run.plan.lacking)
+        for part in parts:
             keys = last.read(last.part_keys_file(part))
             if keys["shape"][0].as_py() == shape:
                 rows = accounts.row_keys.find(short_keys(keys["row_key"]))
-                if rows.min() >= 0 and _looks_whole(last.release_folder, part):
+                if rows.min() >= 0 and _looks_whole(last.release_folder, part, part.path in due):
                     reusable.append(Reusable(part, last, rows, pc.sum(keys["bytes"]).as_py()))
     return reusable
 
 
-def _looks_whole(folder: Path, part: Part) -> bool:
-    """By its size, time and footer. Hashing every part would make a quiet night read the whole dataset."""
-    if is_present(folder, part):
+def _looks_whole(folder: Path, part: Part, is_due: bool) -> bool:
+    """By its size, time and footer, unless it is its turn: a quiet night cannot read the whole dataset."""
+    if is_present(folder, part) and (not is_due or reads_true(folder, part)):
         with unless_lost(), open_table(folder / part.path):
             return True
     return False

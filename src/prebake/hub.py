@@ -5,12 +5,11 @@ Importing this module loads neither the client library nor the network.
 
 from __future__ import annotations
 
-import json
 import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -19,16 +18,15 @@ from pydantic import AfterValidator
 
 from prebake.console import log
 from prebake.errors import TerminalError, TransientError
+from prebake.hub_errors import passing_trouble
 
 if TYPE_CHECKING:
     import httpx2
     from huggingface_hub import HfApi
-    from huggingface_hub.errors import HfHubHTTPError
 
 RETRY_WAITS = (1, 2, 4, 8)  # seconds
 LONGEST_WAIT = 300  # the Hub's rate limits count in windows of five minutes
 TIMEOUTS = {"connect": 15.0, "read": 120.0, "write": 120.0, "pool": None}
-_CONFLICTS = (409, 412)  # someone else committed first
 _NAME = r"\w(?:[\w.-]{0,94}\w)?"
 
 T = TypeVar("T")
@@ -45,23 +43,48 @@ def dataset_id(text: str) -> str:
 DatasetId = Annotated[str, AfterValidator(dataset_id)]
 
 
-def call_hub(action: Callable[[HfApi], T], subject: str, advice: str) -> T:
+def call_hub(action: Callable[[HfApi], T], subject: str, advice: str, headway: Callable[[], int] = int) -> T:
+    """As `ask_hub`, in a process that is prebake's own: no request waits for ever, and there is no telemetry."""
+    _configure_library()
+    return ask_hub(action, subject, advice, headway)
+
+
+def ask_hub(action: Callable[[HfApi], T], subject: str, advice: str, headway: Callable[[], int] = int) -> T:
     """Run `action`, from its start again after each passing failure. So it must be safe to repeat.
 
     `subject` is such as "the model a/b". `advice` is the next step if the Hub says that there is no such thing.
+    The tries are counted afresh whenever `headway` has grown. The library stays as the process has set it up.
     """
     import httpx2
 
-    waits = iter(RETRY_WAITS)
+    api, waits, reached = _client(), iter(RETRY_WAITS), headway()
     while True:
         try:
-            return action(_client())
+            return action(api)
         except (httpx2.HTTPError, OSError, RuntimeError, ValueError) as error:
-            trouble, asked_wait = _passing_trouble(error, subject, advice)
-        if (wait := next(waits, None)) is None or asked_wait > LONGEST_WAIT:
-            raise TransientError(f"{trouble}. Nothing is lost: check the network, and try again later.")
-        log.warning("%s. Trying again in %d s.", trouble, max(wait, asked_wait))
-        time.sleep(max(wait, asked_wait))
+            trouble = passing_trouble(_in_the_hubs_words(api, error), subject, advice)
+        if headway() > reached:
+            waits, reached = iter(RETRY_WAITS), headway()
+        if (wait := next(waits, None)) is None or trouble.wait > LONGEST_WAIT:
+            step = "try again later" if trouble.wait else "check the network, and try again later"
+            raise TransientError(f"{trouble.news}. Nothing is lost: {step}.")
+        log.warning("%s. Trying again in %d s.", trouble.news, max(wait, trouble.wait))
+        time.sleep(max(wait, trouble.wait))
+
+
+def _in_the_hubs_words(api: HfApi, error: Exception) -> Exception:
+    """When the Hub refuses Xet a token, Xet drops its reason, such as a full quota, and its wait. So ask again."""
+    import httpx2
+    from huggingface_hub import get_session, hf_raise_for_status
+    from huggingface_hub.errors import HfHubHTTPError
+
+    if route := re.search(rf"domain: ({re.escape(api.endpoint)}/api/\S+/xet-\w+-token/\w+)", str(error)):
+        with suppress(httpx2.RequestError):
+            try:
+                hf_raise_for_status(get_session().get(route[1], headers=_headers(api), timeout=TIMEOUTS["read"]))
+            except HfHubHTTPError as refusal:
+                return refusal
+    return error
 
 
 def read_dataset_file(api: HfApi, repo: str, path: str, revision: str) -> bytes:
@@ -76,13 +99,12 @@ def open_dataset_file(
 ) -> Iterator[httpx2.Response]:
     """For use inside `call_hub`. Unless the status is 206, the server has sent all of the file and not the range."""
     from huggingface_hub import get_session, hf_hub_url, hf_raise_for_status
-    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
     url = hf_hub_url(repo, path, repo_type="dataset", revision=revision, endpoint=api.endpoint)
-    headers = build_hf_headers(token=api.token)
+    headers = _headers(api)
     if start or stop:
         headers |= {"Range": f"bytes={start}-{stop - 1 if stop else ''}", "Accept-Encoding": "identity"}
-    with get_session().stream("GET", url, headers=headers) as response:
+    with get_session().stream("GET", url, headers=headers, timeout=TIMEOUTS["read"]) as response:
         if response.is_error:
             response.read()  # the Hub's own words, for the message
         hf_raise_for_status(response)
@@ -121,83 +143,34 @@ def look_up_account() -> Account:
 def _client() -> HfApi:
     from huggingface_hub import HfApi, get_token
 
-    _configure_library()
     token = get_token()  # $HF_TOKEN, else the user's login
     if token and not re.fullmatch(r"[!-~]+", token):  # the HTTP library's own error would show it
         raise TerminalError("The Hub token holds a space or a letter that no token has. Copy it to HF_TOKEN again.")
     return HfApi(token=token or False, library_name="prebake")
 
 
+def _headers(api: HfApi) -> dict[str, str]:
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+    return build_hf_headers(token=api.token)
+
+
 @cache
 def _configure_library() -> None:
-    from huggingface_hub import constants, set_client_factory
+    """For the whole process, so never in a trainer's."""
+    import httpx2
+    from huggingface_hub import constants, get_session, set_client_factory
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    set_client_factory(_http_client)
+    hooks = get_session().event_hooks  # the library's own, which see to HF_HUB_OFFLINE
+    hooks = hooks | {"request": [*hooks["request"], _limit_waiting]}
+    set_client_factory(lambda: httpx2.Client(event_hooks=hooks, follow_redirects=True, timeout=None))
     if not sys.stderr.isatty() and constants.HF_HUB_DISABLE_PROGRESS_BARS is None:
         disable_progress_bars()
 
 
-def _http_client() -> httpx2.Client:
-    from huggingface_hub.utils._http import default_client_factory
-
-    # Set on each request, because the library passes `timeout=None`, which overrides a client's own.
-    def limit_waiting(request: httpx2.Request) -> None:
-        given = request.extensions.get("timeout", {})
-        request.extensions["timeout"] = {phase: given.get(phase) or limit for phase, limit in TIMEOUTS.items()}
-
-    client = default_client_factory()
-    client.event_hooks["request"].append(limit_waiting)
-    return client
-
-
-def _passing_trouble(error: Exception, subject: str, advice: str) -> tuple[str, int]:
-    """What went wrong, and the seconds that the Hub asks us to wait. Raises if trying again cannot help."""
-    import httpx2
-    from huggingface_hub import errors
-
-    cause: BaseException | None = error
-    while cause:  # uploads and downloads wrap what happened in errors of their own
-        if isinstance(cause, errors.OfflineModeIsEnabled):
-            raise TerminalError(f"Cannot look up {subject} while HF_HUB_OFFLINE is set. Unset it.") from None
-        if isinstance(cause, errors.HFValidationError):
-            raise TerminalError(f"The Hub cannot hold {subject}: that is not a Hub id. {advice}") from None
-        if isinstance(cause, errors.HfHubHTTPError):
-            status = cause.response.status_code
-            if status < 500 and status not in (408, 429, *_CONFLICTS):
-                raise TerminalError(_refusal(cause, subject, advice)) from None
-            news = "got another commit first" if status in _CONFLICTS else f"answered {status}"
-            return f"The Hub {news} for {subject}", _asked_wait(cause.response)
-        if isinstance(cause, httpx2.RequestError | json.JSONDecodeError | ConnectionError | errors.FileMetadataError):
-            return f"Cannot reach the Hub for {subject} ({type(cause).__name__})", 0
-        if isinstance(cause, OSError) and cause.errno:  # the disk's trouble, not the Hub's
-            raise cause
-        cause = cause.__cause__
-    if type(error) is RuntimeError or isinstance(error, errors.LocalEntryNotFoundError):  # Xet gives no more than this
-        return f"A transfer failed for {subject} ({error})", 0
-    raise error
-
-
-def _asked_wait(response: httpx2.Response) -> int:
-    limit = re.search(r"r=0;\s*t=(\d+)", response.headers.get("RateLimit", ""))
-    seconds = limit[1] if limit else response.headers.get("Retry-After", "")
-    return int(seconds) if seconds.isdecimal() else 0
-
-
-def _refusal(error: HfHubHTTPError, subject: str, advice: str) -> str:
-    from huggingface_hub import errors
-
-    said = " ".join((error.server_message or "").split())[:300].rstrip(".")
-    token = "Check the rights of the token" if has_token() else "There is no token: set HF_TOKEN or run `hf auth login`"
-    if isinstance(error, errors.GatedRepoError):
-        return f"Access to {subject} is gated. Accept its terms on its Hub page. {token}."
-    if isinstance(error, errors.RevisionNotFoundError):
-        return f"The Hub has no such revision of {subject}. Correct `revision:`; --update-models moves a model's pin."
-    if isinstance(error, errors.RepositoryNotFoundError):
-        return f"The Hub does not have {subject}, or it is private. {advice} {token}."
-    if error.response.status_code == 401 and has_token():
-        return f"The Hub does not accept the token, so it refuses {subject}. Set HF_TOKEN to a current one."
-    status = error.response.status_code
-    step = f"{token}." if status in (401, 403) else advice
-    return f"The Hub refuses {subject} ({status}: {said or 'no reason given'}). {step}"
+def _limit_waiting(request: httpx2.Request) -> None:
+    """On each request, because the library passes `timeout=None`, which overrides a client's own."""
+    given = request.extensions.get("timeout", {})
+    request.extensions["timeout"] = {phase: given.get(phase) or limit for phase, limit in TIMEOUTS.items()}

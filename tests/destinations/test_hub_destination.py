@@ -1,4 +1,4 @@
-"""A Hub dataset moves from release to release in one commit, whatever the network does."""
+"""A Hub dataset moves from release to release in one step, whatever the network does."""
 
 import itertools
 import json
@@ -87,24 +87,27 @@ def test_an_upload_cut_at_any_request_leaves_the_old_release_loadable(published,
     old, cut = repo.head, set()
     for passing in itertools.count():
         hub.lfs, hub.faults = dict(stored), []
+        monkeypatch.setenv("HF_XET_CACHE", str(published.root / f"xet-{passing}"))
         hub.requests.clear()
         hub.fail("cut", after=passing, times=math.inf)
         if (status := invoke("publish", run).exit_code) == 0:
             break
-        cut.add(hub.requests[passing].path.split("/")[-2])
+        cut.update(hub.requests[passing].path.split("/"))
         hub.faults.clear()
         assert (status, repo.head) == (75, old)
         assert ids_on_hub() == ids(0, 1, 2, 3)
     hub.faults.clear()
-    assert {"tree", "preupload", "objects", "lfs", "commit"} <= cut
+    assert {"tree", "preupload", "xet-write-token", "blocks", "shards", "commit"} <= cut
     assert ids_on_hub() == ids(0, 1, 2, 9)
 
 
-@pytest.mark.parametrize("how", [429, 503, "lose_reply"])
-def test_a_passing_failure_at_any_request_is_survived(planned, hub, how):
+@pytest.mark.parametrize(("how", "xet"), [(429, True), (503, False), ("lose_reply", True)])
+def test_a_passing_failure_at_any_request_is_survived(planned, hub, monkeypatch, how, xet):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", not xet)
     run = planned.merged_run()
     for passing in itertools.count():
         hub.repos, hub.lfs, hub.faults = {}, {}, []
+        monkeypatch.setenv("HF_XET_CACHE", str(planned.root / f"xet-{passing}"))
         hub.fail(how, after=passing)
         assert planned.stage("publish", run)["changed"] is True
         assert len(hub.repo(REPO).commits) == 2  # its creation, and the release

@@ -69,7 +69,7 @@ def test_a_revision_is_followed_once(baked, hub):
 
 
 @pytest.mark.parametrize("how", [429, 503, "cut", "cut_body"])
-@pytest.mark.parametrize("on", ["GET /api/models", "HEAD .*weights", "GET .*weights"])
+@pytest.mark.parametrize("on", ["GET /api/models", "HEAD .*weights", "xet-read-token", "GET /xet/blocks"])
 def test_a_passing_failure_is_retried(project, hub, how, on):
     hub.seed(MODEL, {"weights.bin": b"some weights"}, kind="model")
     hub.fail(how, on=on, times=2)

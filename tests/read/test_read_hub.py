@@ -2,12 +2,15 @@
 
 import math
 
+import httpx2
 import pytest
 import torch
-from huggingface_hub import constants
+from huggingface_hub import constants, get_session
+from huggingface_hub.utils import _http, are_progress_bars_disabled, enable_progress_bars
 from torch.utils.data import DataLoader
 
-from prebake.read import ReleaseDataset, ReleaseStream, TerminalError, TransientError
+import prebake.hub
+from prebake.read import ReleaseDataset, ReleaseStream, TerminalError, TransientError, origins
 from support.project import invoke
 from support.releases import STATES, publish
 
@@ -53,6 +56,33 @@ def test_show_fetches_a_row_not_a_part(published, hub):
     assert max(request.downloaded for request in hub.seen(PART)) <= 65_536
     assert len(hub.seen(PART)) <= 3
     assert part.name in hub.seen(PART)[0].path
+
+
+def test_some_columns_cost_no_more_requests_than_all(project, hub, monkeypatch):
+    publish(project, [16], [STATES | {"width": 2048}], publish=[{"path": "out"}, {"hub": REPO}])
+
+    def cost(columns):
+        rows, expected = ReleaseStream(REPO, columns=columns), ReleaseDataset(project.latest, columns=columns)
+        hub.requests.clear()
+        assert all(torch.equal(row["probs"], same["probs"]) for row, same in zip(rows, expected, strict=True))
+        return len(hub.requests), sum(request.downloaded for request in hub.requests)
+
+    requests, everything = cost(None)
+    assert cost(["probs"])[0] == requests <= 2
+    monkeypatch.setattr(origins, "GAP_BYTES", 10_000)  # as if the states were video
+    assert cost(["probs"])[1] < everything / 10
+
+
+def test_reading_leaves_the_trainer_s_client_alone(published, hub, monkeypatch):
+    sent = []
+    own = httpx2.Client(event_hooks={"request": [sent.append]}, follow_redirects=True, timeout=None)
+    monkeypatch.setattr(_http, "_GLOBAL_CLIENT", own)
+    prebake.hub._configure_library.cache_clear()  # as in a process that has published nothing
+    enable_progress_bars()
+    assert len(list(ReleaseStream(REPO))) == len(ReleaseDataset(REPO)) == 6
+    assert (get_session(), own.event_hooks["request"], are_progress_bars_disabled()) == (own, [sent.append], False)
+    assert sent
+    assert all(request.extensions["timeout"]["read"] for request in sent)
 
 
 def test_a_stream_rides_out_faults_and_names_an_outage(published, hub):

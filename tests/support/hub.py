@@ -18,6 +18,7 @@ import pytest
 
 from support.hub_repos import Repo, is_lfs, sha256
 from support.hub_routes import Exchange, Reply
+from support.hub_xet import xet_reply
 
 
 @dataclass
@@ -47,11 +48,14 @@ class Hub:
     token = "hf_CanaryWrite0123456789"  # reads private and gated repos; writes under `user` and `organization`
     read_token = "hf_CanaryRead0123456789"  # reads the same, and writes nothing
     stranger_token = "hf_Stranger0123456789"  # valid, and no better than none
+    xet_token = "xet_Canary0123456789"  # what the Hub gives for one of those, to show to Xet's service
     page_size = 5
+    is_full = False  # the account's storage
 
     def __init__(self):
         self.repos = {}  # by (kind, id)
-        self.lfs = {}
+        self.lfs = {}  # large files by SHA-256, however they came
+        self.blocks = {}  # Xet's
         self.requests = []
         self.faults = []
         self.lock = threading.RLock()
@@ -122,6 +126,9 @@ class _Handler(BaseHTTPRequestHandler):
             reply = Reply(b"Tests stay on loopback", 403)
         elif isinstance(fault, int):  # as a gateway answers: not JSON
             reply = Reply(b"<html>Try later</html>", fault, {"Retry-After": "1"} if fault == 429 else {})
+        elif fault != "cut" and self.path.startswith("/xet/"):
+            with hub.lock:
+                reply = xet_reply(hub, request, self.headers, body)
         elif fault != "cut":
             with hub.lock:
                 reply = Exchange(hub, request, self.headers, body).reply()
@@ -181,7 +188,7 @@ def _point_this_process(patch, hub, home):
             "HF_HUB_CACHE": str(home / "hub"),
             "HF_TOKEN_PATH": str(home / "token"),
             "HF_STORED_TOKENS_PATH": str(home / "stored_tokens"),
-            "HF_HUB_DISABLE_XET": True,
+            "HF_HUB_DISABLE_XET": False,
             "HF_HUB_OFFLINE": False,
         },
         config: {
@@ -200,9 +207,11 @@ def _point_this_process(patch, hub, home):
 
 
 def _point_child_processes(patch, hub, home):
-    for name in ("HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "HUGGING_FACE_HUB_TOKEN"):
-        patch.delenv(name, raising=False)
-    for name, value in {"ENDPOINT": hub.url, "HOME": home, "TOKEN": hub.token, "HUB_DISABLE_XET": 1}.items():
+    for name in ("HUB_CACHE", "DATASETS_CACHE", "XET_CACHE", "TOKEN_PATH", "HUB_OFFLINE", "HUB_DISABLE_XET"):
+        patch.delenv(f"HF_{name}", raising=False)
+    patch.delenv("HUGGING_FACE_HUB_TOKEN", raising=False)
+    xet = {"XET_CLIENT_RETRY_BASE_DELAY": "1ms", "XET_CLIENT_RETRY_MAX_ATTEMPTS": 1}  # in this process too
+    for name, value in {"ENDPOINT": hub.url, "HOME": home, "TOKEN": hub.token, **xet}.items():
         patch.setenv(f"HF_{name}", str(value))
     # A request for any other host comes here too, and is refused.
     for name, value in {"http_proxy": hub.url, "https_proxy": hub.url, "no_proxy": "127.0.0.1,localhost"}.items():
@@ -212,6 +221,9 @@ def _point_child_processes(patch, hub, home):
 
 def _forget_connections():
     from huggingface_hub import HfFileSystem, close_session
+    from huggingface_hub.utils import _xet
 
     close_session()
+    _xet.abort_xet_session()
+    _xet.XET_CONNECTION_INFO_CACHE.clear()
     HfFileSystem.clear_instance_cache()

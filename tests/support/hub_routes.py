@@ -1,8 +1,9 @@
-"""The Hub's HTTP API, as far as huggingface_hub and datasets use it with Xet turned off."""
+"""The Hub's HTTP API, as far as huggingface_hub and datasets use it."""
 
 import base64
 import json
 import re
+import time
 from dataclasses import dataclass, field
 from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
@@ -34,6 +35,7 @@ class Exchange:
         self.hub, self.request, self.headers, self.body = hub, request, headers, body
         self.url = urlsplit(request.path)
         self.query = {key: values[0] for key, values in parse_qs(self.url.query).items()}
+        self.origin = f"http://{headers['Host']}"
         self.is_member = request.token in (hub.token, hub.read_token)
 
     def reply(self):
@@ -143,6 +145,9 @@ class Exchange:
             raise missing
         data = files[path]
         headers = {"ETag": f'"{etag(path, data)}"', "X-Repo-Commit": commit, "Accept-Ranges": "bytes"}
+        if data and is_lfs(path, len(data)):
+            route = f"{self.origin}/api/{kind}s/{name}/xet-read-token/{commit}"
+            headers |= {"X-Xet-Hash": sha256(data), "Link": f'<{route}>; rel="xet-auth"'}
         if not (wanted := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))):
             return Reply(data, headers=headers)
         start = int(wanted[1]) if wanted[1] else max(len(data) - int(wanted[2]), 0)
@@ -167,8 +172,19 @@ class Exchange:
         ]
         return Reply({"files": modes})
 
-    def lfs_batch(self, name, kind="model"):
+    def check_room(self, kind, name):
         self.repo(kind, name, "write")
+        if self.hub.is_full:
+            raise refusal(403, "Private repository storage limit reached, please upgrade your plan")
+
+    def xet_token(self, kind, name, need):
+        self.check_room(kind, name) if need == "write" else self.repo(kind, name, "content")
+        url, token, expiry = f"{self.origin}/xet", self.hub.xet_token, int(time.time()) + 3600
+        headers = {"X-Xet-Cas-Url": url, "X-Xet-Access-Token": token, "X-Xet-Token-Expiration": expiry}
+        return Reply({"casUrl": url, "accessToken": token, "exp": expiry}, headers=headers)
+
+    def lfs_batch(self, name, kind="model"):
+        self.check_room(kind, name)
         objects = json.loads(self.body)["objects"]
         for each in objects:
             if each["oid"] not in self.hub.lfs:
@@ -215,6 +231,7 @@ ROUTES = [
     ("POST", rf"{API}/paths-info/{REVISION}", Exchange.paths_info),
     ("POST", rf"{API}/preupload/{REVISION}", Exchange.preupload),
     ("POST", rf"{API}/commit/{REVISION}", Exchange.commit),
+    ("GET", rf"{API}/xet-(?P<need>read|write)-token/[^/]+", Exchange.xet_token),
     ("GET HEAD", rf"{SITE}/resolve/{REVISION}/(?P<path>.+)", Exchange.resolve),
     ("POST", rf"{SITE}\.git/info/lfs/objects/batch", Exchange.lfs_batch),
     ("PUT", r"/lfs/(?P<oid>\w+)", Exchange.lfs_put),

@@ -1,5 +1,6 @@
 """The command line: arguments in, summary out."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -36,6 +37,7 @@ _add("Stages, as Airflow runs them", stages.download, stages.precompute, stages.
 def main() -> None:
     # Unwind on SIGTERM, so that a stopped stage commits what it has and never exits 0.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the readers leave the Hub's client as they find it
     exit_with_parent()
     hold_libraries_to_quota()
     put_off_pandas()

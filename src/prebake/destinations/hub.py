@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from prebake.console import log
-from prebake.destinations.base import Decide, Destination, Past, Renew, summary_of
-from prebake.destinations.hub_commit import copy_back, upload
+from prebake.destinations.base import Decide, Destination, Past, Renew
+from prebake.destinations.hub_commit import Commits
 from prebake.destinations.hub_state import RepoState, read_repo
+from prebake.destinations.hub_upload import Uploads
 from prebake.errors import TerminalError, TransientError
 from prebake.hub import DatasetId, call_hub, has_token, look_up_account
-from prebake.store.release import Release
+from prebake.store.release import CARD_FILE, Release, StoredFile, load_line
 
 if TYPE_CHECKING:
-    from huggingface_hub import CommitOperation, HfApi
+    from huggingface_hub import CommitOperationCopy, HfApi
 
 T = TypeVar("T")
 _TITLE = re.compile(r"Release (\d+-[0-9a-f]+): (.*)")  # of a commit
@@ -54,23 +56,27 @@ class HubDestination(Destination):
             self._ask(self._create, "creating")
 
     def switch(self, folder: Path, release: Release, decide: Decide) -> bool:
-        sent = False
+        uploads, sent, untidy = Uploads(self.hub, folder), False, False
 
         def attempt(api: HfApi) -> bool:
-            nonlocal sent
+            nonlocal sent, untidy
             state = self._read(api) or self._create(api)
+            untidy = bool(state.staged)
             if sent and state.release and state.release.id == release.id and state.intact:
                 return True  # the commit landed, and its reply was lost
             if not decide(state.release, state.intact):
                 return False
             if state.private and not self.private:
                 log.warning("%s stays private: `private: false` applies when prebake creates a dataset.", self.hub)
-            operations = upload(api, self.hub, state, folder, release)
+            card = (folder / CARD_FILE).read_text(encoding="utf-8").replace(load_line(), load_line(self.hub))
             sent = True
-            self._commit(api, state, release, operations)
+            untidy = Commits(api, self.hub, state).show(release, card, partial(uploads.send, api))
             return True
 
-        return self._ask(attempt, "writing to")
+        switched = self._ask(attempt, "writing to", headway=lambda: len(uploads.done))
+        if untidy:
+            self._tidy(release)
+        return switched
 
     def history(self) -> list[Past]:
         commits = self._ask(
@@ -84,29 +90,40 @@ class HubDestination(Destination):
 
     def restore(self, past: Past, renew: Renew) -> Release:
         sent: Release | None = None
+        untidy = False
 
         def attempt(api: HfApi) -> Release:
-            nonlocal sent
+            nonlocal sent, untidy
             state, earlier = self._read(api), read_repo(api, self.hub, past.revision)
             if not (state and earlier and earlier.release and earlier.release.id == past.id and earlier.intact):
                 raise TerminalError(
                     f"The Hub dataset {self.hub} does not hold all of release {past.id} at the commit "
                     f"{past.revision}. Go back to another release."
                 )
+            untidy = bool(state.staged)
             if sent and state.release and state.release.id == sent.id:
                 return sent  # the commit landed, and its reply was lost
             sent = renew(earlier.release, state.release)
-            self._commit(api, state, sent, copy_back(self.hub, state, earlier, sent))
+            untidy = Commits(api, self.hub, state).show(sent, earlier.card.own_text, partial(_copies, earlier.head))
             return sent
 
-        return self._ask(attempt, "writing to")
+        restored = self._ask(attempt, "writing to")
+        if untidy:
+            self._tidy(restored)
+        return restored
 
-    def _commit(self, api: HfApi, state: RepoState, release: Release, operations: list[CommitOperation]) -> None:
-        title = f"Release {release.id}: {summary_of(release)}"
-        api.create_commit(self.hub, operations, repo_type="dataset", commit_message=title, parent_commit=state.head)
+    def _tidy(self, release: Release) -> None:
+        def clear(api: HfApi) -> None:
+            if state := self._read(api):
+                Commits(api, self.hub, state).clear(release.sequence)
 
-    def _ask(self, action: Callable[[HfApi], T], doing: str = "") -> T:
-        return call_hub(action, f"{doing} the dataset {self.hub}".lstrip(), "Check `hub:` under `publish`.")
+        try:
+            self._ask(clear, "writing to")
+        except (TerminalError, TransientError) as error:  # the release is in place, so this must not fail the run
+            log.warning("%s keeps some unused parts until its next publish. %s", self.hub, error)
+
+    def _ask(self, action: Callable[[HfApi], T], doing: str = "", headway: Callable[[], int] = int) -> T:
+        return call_hub(action, f"{doing} the dataset {self.hub}".lstrip(), "Check `hub:` under `publish`.", headway)
 
     def _exists(self, api: HfApi) -> bool:
         return api.repo_exists(self.hub, repo_type="dataset")
@@ -126,3 +143,10 @@ class HubDestination(Destination):
         if state := self._read(api):
             return state
         raise TransientError(f"The Hub does not show the new dataset {self.hub} yet. Try again.")
+
+
+def _copies(commit: str, files: list[StoredFile]) -> list[CommitOperationCopy]:
+    """The Hub copies them itself."""
+    from huggingface_hub import CommitOperationCopy
+
+    return [CommitOperationCopy(file.path, file.path, commit) for file in files]

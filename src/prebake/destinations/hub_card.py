@@ -8,6 +8,15 @@ import yaml
 
 START = "<!-- prebake rewrites the text from here to its closing mark. Add yours above or below. -->"
 END = "<!-- prebake: closing mark -->"
+NO_RELEASE = """---
+configs:
+- config_name: default
+  data_files:
+  - split: train
+    path: [no-release-yet]
+---
+The first release is not complete yet, so there is nothing to load.
+"""
 _HEADER = re.compile(r"---\n(.*?)\n---\n", re.S)
 
 

@@ -9,6 +9,7 @@ from prebake.destinations.hub_card import HubCard
 from prebake.errors import TerminalError
 from prebake.hub import read_dataset_file
 from prebake.store.release import CARD_FILE, RELEASE_FILE, Release, StoredFile
+from prebake.store.staged import STAGED_FILE, Staged
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi, RepoFile
@@ -21,11 +22,21 @@ class RepoState:
     files: dict[str, RepoFile]
     release: Release | None
     card: HubCard
+    staged: Staged | None
 
     def holds(self, file: StoredFile) -> bool:
         """A listing has the SHA-256 of large files only; for the others the size must do."""
         found = self.files.get(file.path)
         return found is not None and found.size == file.size and (not found.lfs or found.lfs.sha256 == file.sha256)
+
+    def lacks(self, release: Release) -> list[StoredFile]:
+        return [file for file in release.files if file.path != CARD_FILE and not self.holds(file)]
+
+    @property
+    def spare(self) -> list[str]:
+        """Parts of ours that are there, and that the release does not use."""
+        staged = set(self.staged.paths if self.staged else []) - {file.path for file in self.own_files}
+        return sorted(path for path in staged if path in self.files and path.startswith("data/"))
 
     @property
     def own_files(self) -> list[StoredFile]:
@@ -52,13 +63,13 @@ def read_repo(api: HfApi, repo: str, revision: str | None = None) -> RepoState |
     head = str(info.sha)
     listing = api.list_repo_tree(repo, repo_type="dataset", revision=head, recursive=True)
     files = {file.path: file for file in listing if isinstance(file, RepoFile)}
-    release, card = None, HubCard({})
-    if RELEASE_FILE not in files:
-        _check_unused(repo, list(files))
-    else:
-        release = _read_release(api, repo, head)
-        card = _read_card(api, repo, head) if CARD_FILE in files else card
-    return RepoState(head, bool(info.private), files, release, card)
+    staged = _read_staged(api, repo, head) if STAGED_FILE in files else None
+    release = _read_release(api, repo, head) if RELEASE_FILE in files else None
+    if not release:
+        ours = {CARD_FILE, *staged.paths} if staged else set()
+        _check_unused(repo, [path for path in files if path not in ours])
+    card = _read_card(api, repo, head) if CARD_FILE in files else HubCard({})
+    return RepoState(head, bool(info.private), files, release, card, staged)
 
 
 def _check_unused(repo: str, paths: list[str]) -> None:
@@ -74,6 +85,10 @@ def _check_unused(repo: str, paths: list[str]) -> None:
 def _read_release(api: HfApi, repo: str, head: str) -> Release:
     data = read_dataset_file(api, repo, RELEASE_FILE, head)
     return Release.parse(data, f"{RELEASE_FILE} in the Hub dataset {repo}")
+
+
+def _read_staged(api: HfApi, repo: str, head: str) -> Staged:
+    return Staged.parse(read_dataset_file(api, repo, STAGED_FILE, head), f"{STAGED_FILE} in the Hub dataset {repo}")
 
 
 def _read_card(api: HfApi, repo: str, head: str) -> HubCard:

@@ -11,11 +11,15 @@ from typing import TYPE_CHECKING, Self
 import pyarrow as pa
 
 from prebake.errors import TerminalError
-from prebake.hub import call_hub, open_dataset_file
+from prebake.hub import TIMEOUTS, ask_hub, open_dataset_file
 from prebake.store.release import RELEASE_FILE, Part, Release
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi
+
+# The Hub limits requests, not bytes. So a request takes in unwanted bytes between wanted ones, up to a point.
+GAP_BYTES = 4 << 20
+REQUEST_BYTES = 32 << 20  # or one larger piece
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,11 @@ class HubOrigin:
         if revision and re.fullmatch("[0-9a-f]{40}", revision):
             return cls(repo, revision)
         advice = "There is no folder of that name either: check the spelling."
-        info = call_hub(lambda api: api.dataset_info(repo, revision=revision), f"the dataset {repo}", advice)
+        info = ask_hub(
+            lambda api: api.dataset_info(repo, revision=revision, timeout=TIMEOUTS["read"]),
+            f"the dataset {repo}",
+            advice,
+        )
         return cls(repo, str(info.sha))
 
     def __str__(self) -> str:
@@ -65,8 +73,8 @@ class HubOrigin:
         path = self._download(RELEASE_FILE, "Give a dataset that prebake published.")
         return Release.read(path)
 
-    def open(self, part: Part) -> "_RemoteFile":
-        return _RemoteFile(self, part)
+    def open(self, part: Part) -> "RemotePart":
+        return RemotePart(self, part)
 
     def on_disk(self, parts: Sequence[Part]) -> FolderOrigin:
         paths = [self._download(part.path, self.remedy) for part in parts]
@@ -78,20 +86,27 @@ class HubOrigin:
             with open_dataset_file(api, self.repo, part.path, self.commit, start, stop) as response:
                 return response.read() if response.status_code == 206 else response.read()[start:stop]
 
-        return call_hub(get, f"{part.path} of {self}", self.remedy)
+        return ask_hub(get, f"{part.path} of {self}", self.remedy)
 
     def _download(self, path: str, advice: str) -> Path:
         def download(api: "HfApi") -> Path:
             return Path(str(api.hf_hub_download(self.repo, path, repo_type="dataset", revision=self.commit)))
 
-        return call_hub(download, f"{path} of {self}", advice)
+        return ask_hub(download, f"{path} of {self}", advice)
 
 
-class _RemoteFile(io.RawIOBase):
-    """Each read is one request. The size is the one in `release.json`, which saves asking for it."""
+class RemotePart(io.RawIOBase):
+    """Each read that was not fetched ahead is one request. The size is the one in `release.json`, which saves asking for it."""
 
     def __init__(self, origin: HubOrigin, part: Part) -> None:
         self._origin, self._part, self._position = origin, part, 0
+        self._ahead: dict[range, bytes] = {}
+
+    def fetch_ahead(self, pieces: list[range]) -> None:
+        for near in _neighbours(pieces):
+            first = near[0].start
+            data = self._origin.read(self._part, first, near[-1].stop)
+            self._ahead |= {piece: data[piece.start - first : piece.stop - first] for piece in near}
 
     def readable(self) -> bool:
         return True
@@ -102,9 +117,22 @@ class _RemoteFile(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         stop = self._part.size if size < 0 else min(self._position + size, self._part.size)
-        data = self._origin.read(self._part, self._position, stop) if stop > self._position else b""
+        if not (piece := range(self._position, stop)):
+            return b""
+        data = self._ahead.pop(piece, None) or self._origin.read(self._part, piece.start, piece.stop)
         self._position += len(data)
         return data
+
+
+def _neighbours(pieces: list[range]) -> list[list[range]]:
+    groups: list[list[range]] = []
+    for piece in sorted(filter(None, pieces), key=lambda each: each.start):
+        near = groups[-1] if groups else None
+        if near and piece.start - near[-1].stop <= GAP_BYTES and piece.stop - near[0].start <= REQUEST_BYTES:
+            near.append(piece)
+        else:
+            groups.append([piece])
+    return groups
 
 
 Origin = FolderOrigin | HubOrigin

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from prebake.errors import TerminalError
-from prebake.read.origins import Origin
+from prebake.read.origins import Origin, RemotePart
 from prebake.read.pages import read_halves
 from prebake.store.formats import is_damage, read_footer
 from prebake.store.release import Part
@@ -44,8 +44,9 @@ class Parts:
         return self.starts[-1]
 
     def schema(self) -> pa.Schema:
-        with self._open(0, self.footer(0).metadata) as file:
-            return file.schema_arrow
+        metadata = self.footer(0).metadata
+        with self._source(0) as source:
+            return _parquet(source, metadata).schema_arrow
 
     def footer(self, number: int) -> Footer:
         footer = self._footers.pop(number, None) or self._read_footer(number)
@@ -70,7 +71,10 @@ class Parts:
         number = bisect_right(self.starts, run.start) - 1
         footer, start = self.footer(number), run.start - self.starts[number]
         groups = range(bisect_right(footer.starts, start) - 1, bisect_right(footer.starts, start + len(run) - 1))
-        with self._open(number, footer.metadata) as file:
+        with self._source(number) as source:
+            file = _parquet(source, footer.metadata)
+            if isinstance(source, RemotePart):
+                source.fetch_ahead(_chunks(file, groups, columns))
             table = file.read_row_groups(groups, columns, use_threads=False)
         if len(table) != footer.starts[groups.stop] - footer.starts[groups.start] or table.num_columns < len(columns):
             raise self._damaged(number, "it lacks rows or columns that it should have")
@@ -108,13 +112,6 @@ class Parts:
         return Footer(metadata, list(accumulate(sizes, initial=0)), {path[0]: leaf for leaf, path in enumerate(paths)})
 
     @contextmanager
-    def _open(self, number: int, metadata: pq.FileMetaData) -> Iterator[pq.ParquetFile]:
-        with self._source(number) as source:
-            # Over a network, one request for neighbouring columns. On a disk that only adds threads.
-            remote = not isinstance(source, pa.OSFile)
-            yield pq.ParquetFile(source, metadata=metadata, pre_buffer=remote, page_checksum_verification=True)
-
-    @contextmanager
     def _source(self, number: int) -> Iterator[Any]:
         try:
             with self.origin.open(self.parts[number]) as source:
@@ -126,3 +123,16 @@ class Parts:
 
     def _damaged(self, number: int, cause: str) -> TerminalError:
         return TerminalError(f"{self.parts[number].path} in {self.origin} is damaged ({cause}). {self.origin.remedy}")
+
+
+def _parquet(source: Any, metadata: pq.FileMetaData) -> pq.ParquetFile:
+    # pyarrow's own buffering adds threads, and makes a request for each column that has no wanted neighbour.
+    return pq.ParquetFile(source, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
+
+
+def _chunks(file: pq.ParquetFile, groups: range, columns: Sequence[str]) -> list[range]:
+    """The bytes that hold those columns of those row groups."""
+    leaves = [leaf for leaf, path in enumerate(file.reader.column_paths) if path[0] in columns]
+    chunks = [group.column(leaf) for group in map(file.metadata.row_group, groups) for leaf in leaves]
+    starts = [chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks]
+    return [range(start, start + chunk.total_compressed_size) for start, chunk in zip(starts, chunks, strict=True)]

@@ -75,7 +75,8 @@ class ReleaseStream(IterableDataset[TensorRow]):
 
     def _runs(self, turns: range, epoch: int) -> Iterator[range]:
         """The positions that fall on some turns. Every process works out the same order, and takes its own piece."""
-        runs = list(self._parts.runs(RUN_BYTES, min(RUN_ROWS, self._parts.rows // FEWEST_RUNS)))
+        most_rows = min(RUN_ROWS, self._parts.rows // FEWEST_RUNS) if self._shuffle else RUN_ROWS
+        runs = list(self._parts.runs(RUN_BYTES, most_rows))
         if self._shuffle:
             runs = [runs[number] for number in np.random.default_rng([self._seed, epoch]).permutation(len(runs))]
         passed = 0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prebake.console import as_lines, count, duration, log
 from prebake.destinations import Destination
+from prebake.destinations.hub_upload import uploads_remembered_in
 from prebake.errors import TerminalError
 from prebake.recipe import Recipe
 from prebake.stages.assembly.renumbering import renumber
@@ -75,7 +76,8 @@ def publish(run_folder: Path) -> Summary:
         raise TerminalError(f"{run.folder} has no release yet. Run `prebake merge {run.folder}` first.")
     release = read_release(run.release_folder)
     destinations = [] if release.preview or run.plan.options.no_publish else recipe.publish
-    with atomic.locked(Workspace.of(run).lock_file(recipe.name, "publish")):
+    workspace = Workspace.of(run)
+    with atomic.locked(workspace.lock_file(recipe.name, "publish")), uploads_remembered_in(workspace.root / "xet"):
         visits = [_visit(run, recipe, release, each) for each in destinations]
         locations = [visit.location for visit in visits if visit.reached]
         in_place = _in_place(visits) or release

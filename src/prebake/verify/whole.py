@@ -25,6 +25,7 @@ from prebake.store.release import (
     StoredFile,
     damage_to,
 )
+from prebake.store.staged import staged_in
 
 HELD_BYTES = 16 << 20  # or one larger row
 FAULTS_SHOWN = 20
@@ -56,7 +57,7 @@ def require_whole(folder: Path, release: Release) -> None:
 def _unlisted(folder: Path, release: Release) -> Iterator[str]:
     present = {f"data/{path.name}" for path in folder.glob("data/*.parquet")} | {CARD_FILE, REJECTS_FILE}
     present |= {path.name for path in folder.glob(DROPPED_FILE)}
-    for name in sorted(present - {file.path for file in release.files}):
+    for name in sorted(present - {file.path for file in release.files} - set(staged_in(folder))):
         yield f"{name} is not listed in {RELEASE_FILE}"
 
 

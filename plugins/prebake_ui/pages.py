@@ -62,8 +62,8 @@ def create_app(root: Path, authorise: Callable[..., MayRead], home: str = "/") -
             if page := failure_page(failures, home):
                 return served(page, home, history.name)
             if run := failures.run:
-                if own := [line.entry.release for line in history.lines if line.entry.sequence == run.sequence]:
-                    return RedirectResponse(f"../{quote(own[0])}")
+                if own := history.made_by(run):
+                    return RedirectResponse(f"../{quote(own.release)}")
                 if run.folder.is_dir():
                     return served(unreleased_page(history, run), home, history.name)
         raise HTTPException(

@@ -104,9 +104,32 @@ def test_previews_are_rendered_once_and_never_published(project):
     assert len(embedded(page_of(other), "audio/mpeg")) == 1
 
 
+def test_a_preview_says_that_nothing_was_published_and_plays_every_sample(project):
+    clips = project.add_clips(7)
+    shutil.copy(clips[0], project.clips / "copy.wav")
+    lengths = sorted(soundfile.info(clip).duration for clip in [*clips, clips[0]])
+    project.run("--limit=2")  # so that no shard sees some of them
+    page = page_of(project.run("--limit=8", "--shards=2"))
+    assert "This is a preview. Nothing was published" in page
+    assert sorted(soundfile.info(each).duration for each in embedded(page, "audio/mpeg")) == pytest.approx(lengths)
+
+    page = page_of(project.run())
+    assert "Nothing was published" not in page
+    assert "3 of the 8 rows" in section(page, "samples")
+    assert "Nothing was published" in page_of(project.run("--no-publish"))
+
+
+def test_a_preview_plays_hub_samples_that_are_cached_and_no_longer_on_disk(project, hub):
+    hub.seed("a/clips", {clip.name: clip.read_bytes() for clip in project.add_clips(5)})
+    project.configure(sources=[{"hub": "a/clips"}]).run()
+    shutil.rmtree(project.workspace / "hub")
+    assert len(embedded(page_of(project.run("--limit=5")), "audio/mpeg")) == 5
+
+
 def test_previews_can_be_turned_off(project):
     project.configure(previews=False).add_clips(1)
-    assert section(page_of(project.run()), "samples") is None
+    for flags in ([], ["--limit=1"]):
+        assert section(page_of(project.run(*flags)), "samples") is None
     assert not (project.workspace / "previews").exists()
 
 

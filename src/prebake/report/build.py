@@ -26,6 +26,7 @@ def build_report(subject: Subject) -> tuple[bytes, ReleaseEntry]:
         seconds=sum(source.seconds for source in release.sources),
         change=in_a_line(subject, changes),
         locations=subject.locations,
+        run=subject.own_run.sequence if subject.own_run else None,
     )
     census, (heard, waveform) = Census(subject), read_auditions(subject)
     page = render(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from prebake.store.failures import Failure, Failures, finished_at
 from prebake.store.holdings import Holding, Holdings
 from prebake.store.reports import ReleaseEntry, Reports
+from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 
 
@@ -56,6 +57,9 @@ class History:
             return None
         finished = next(filter(None, map(finished_at, self.workspace.runs(self.name))), 0)
         return self.failed_runs[0] if self.failed_runs[0].last.time.timestamp() > finished else None
+
+    def made_by(self, run: Run) -> ReleaseEntry | None:
+        return next((entry for entry, *_ in self.lines if (entry.run or entry.sequence) == run.sequence), None)
 
     def _line(self, entry: ReleaseEntry) -> Line:
         # The entry of an earlier version names no locations.

@@ -3,22 +3,26 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from prebake.errors import TerminalError
 from prebake.read.layout import Depths, Embedding, Images, LatentColumns, Plain, TimedColumns
 from prebake.read.preview import describe
 from prebake.report.contents import labelled_columns, likeliest
 from prebake.report.exhibits import false_colour, heat_map, picture, spread
 from prebake.report.subject import Subject, rows_of
-from prebake.store.reports import Exhibit, Reports
+from prebake.store.auditions import rendering_file
+from prebake.store.reports import Exhibit, Preview, Reports
 from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 
 SAMPLES = 3
+SAMPLES_OF_A_PREVIEW = 100  # with more, a page could be too large to open
 FRAMES_SHOWN = 4
 MOST_TENSORS = 8
 MOST_FACT_BYTES = 64 << 10
@@ -34,15 +38,32 @@ class ShownSample:
 
 
 def choose_samples(subject: Subject) -> Iterator[ShownSample]:
-    """Those that have previews, else some from across the release."""
-    previews = dict(_previewed(subject, subject.run)) if subject.run else {}
+    """Those that have previews, else some from across the release. A run with a limit plays all that it can."""
+    previews = {}
+    if run := subject.run:
+        originals = _originals(run) if subject.release.preview else {}
+        previews = dict(_placed(subject, run, originals | _previewed(subject, run)))
     others = [each for each in spread(subject.release.rows, SAMPLES) if each not in previews]
-    for position in [*sorted(previews), *others][:SAMPLES]:
+    for position in [*sorted(previews), *others][: max(SAMPLES, len(previews))]:
         yield _sample(subject, position, previews.get(position, []))
 
 
-def _previewed(subject: Subject, run: Run) -> Iterator[tuple[int, list[Exhibit]]]:
-    """Each with its position in the release."""
+def _originals(run: Run) -> dict[str, list[Exhibit]]:
+    """By row key."""
+    rows = (
+        row for each in rows_of(run) for row in each.select(["digest", "row_key"])[:SAMPLES_OF_A_PREVIEW].to_pylist()
+    )
+    found = {}
+    for row in islice(rows, SAMPLES_OF_A_PREVIEW):
+        with suppress(TerminalError, FileNotFoundError):
+            [clip] = Preview.read(rendering_file(Workspace.of(run).root, row["digest"])).exhibits
+            label = f"Original, {clip.label.lower()}" if clip.label else "Original"
+            found[row["row_key"]] = [Exhibit(label=label, address=clip.address)]
+    return found
+
+
+def _previewed(subject: Subject, run: Run) -> dict[str, list[Exhibit]]:
+    """By row key, the few of which the shards rendered most."""
     reports = Reports(Workspace.of(run).root)
     fingerprints = [feature.fingerprint for feature in subject.release.features]
     known = pa.array([digest for each in fingerprints for digest in reports.previewed(each)], pa.string())
@@ -53,7 +74,12 @@ def _previewed(subject: Subject, run: Run) -> Iterator[tuple[int, list[Exhibit]]
         for row in firsts[: 8 * SAMPLES - len(row_keys)].to_pylist():
             row_keys.setdefault(row["digest"], row["row_key_first"])
     found = {key: _exhibits(subject, reports, digest) for digest, key in row_keys.items()}
-    wanted = sorted(found, key=lambda key: -len(found[key]))[:SAMPLES]
+    return {key: found[key] for key in sorted(found, key=lambda key: -len(found[key]))[:SAMPLES] if found[key]}
+
+
+def _placed(subject: Subject, run: Run, found: dict[str, list[Exhibit]]) -> Iterator[tuple[int, list[Exhibit]]]:
+    """Each with its row's position in the release."""
+    wanted = list(found)
     for part, start in zip(subject.release.parts, subject.parts.starts, strict=False):
         if not wanted:
             return

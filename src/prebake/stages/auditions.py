@@ -58,10 +58,10 @@ def _render(run: Run, wanted: list[Chosen[Any]]) -> None:
             return
         with suppress(Reject):  # such as a Hub file that was not fetched, because all of it is cached
             payload = reader.read(each.location, each.digest)
-            (_waveform(payload, each.shown) if isinstance(each.shown, Excerpt) else _clip(payload)).write(path)
+            (_waveform(payload, each.shown) if isinstance(each.shown, Excerpt) else clip_of(payload)).write(path)
 
 
-def _clip(payload: Payload) -> Document:
+def clip_of(payload: Payload) -> Document:
     recording = Recording(payload)
     samples = np.concatenate(list(_between(recording, 0, CLIP_SECONDS)))
     label = f"First {CLIP_SECONDS} s" if recording.seconds > CLIP_SECONDS else ""

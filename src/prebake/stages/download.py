@@ -21,6 +21,7 @@ from prebake.stages.frozen import freeze_chain, freeze_recipe
 from prebake.stages.guards import warn_of_new_features, warn_of_new_types
 from prebake.stages.plan import announce, plan_round
 from prebake.stages.precedence import last_release, rolled_back_in_waves
+from prebake.stages.previews import to_be_heard
 from prebake.stages.waves import dropped_if_refused, earlier_rejects, fetch_wave
 from prebake.store.formats import write_table
 from prebake.store.release import Release
@@ -60,6 +61,8 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
         warn_of_new_types(listing, previous)
         if recipe.keep_media:
             stock.bring([list(stock.media)])
+        elif options.limit and stock.media:
+            stock.bring(each.files for each in to_be_heard(recipe, listing).values())
         chain = Chain(recipe, listing, known, edits, options, wave.postponed)
         check_columns(recipe_file, chain.schema.names, features[: len(recipe.features)], recipe)
         for destination in [] if options.limit or options.no_publish else recipe.publish:

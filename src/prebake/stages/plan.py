@@ -16,8 +16,9 @@ from prebake.plan.shards import plan_shards
 from prebake.plan.tally import Tally
 from prebake.stages.auditions import render_auditions
 from prebake.stages.frozen import chain_of, open_run
+from prebake.stages.previews import render_originals
 from prebake.store import atomic
-from prebake.store.manifest import save_manifest
+from prebake.store.manifest import Manifest, save_manifest
 from prebake.store.run import PlannedFeature, PlannedRound, Run, Shard
 
 
@@ -76,6 +77,9 @@ def plan_round(
     else:
         for _ in partitions():
             pass
+    if number == len(rounds) - 1 and chain.options.limit:
+        manifest = Manifest.load(run.manifest_folder) if chain.changes_samples else chain.listing
+        render_originals(run, chain.recipe, manifest)
     steps = [(step, chain.recipe.steps[step], chain.known.records[step].fingerprint) for step in rounds[number].steps]
     on_gpu = {step for step, feature, _ in steps if device_of(feature, planned[step], chain.recipe.device) != "cpu"}
     options = chain.options.model_copy(update={"slots": slots or chain.options.slots})

@@ -1,7 +1,9 @@
-"""A few samples for the report, rendered by a shard, which has the media and the model. They are never published."""
+"""Samples for the report, rendered by the stages that have the media. They are never published."""
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.console import log
-from prebake.errors import TerminalError
+from prebake.errors import Reject, TerminalError
 from prebake.features.base import Encoder
 from prebake.features.inputs import FromMedia
 from prebake.media.audio import Audio, decode_audio
@@ -18,9 +20,14 @@ from prebake.media.payload import Payload
 from prebake.media.video import Selection
 from prebake.recipe import Recipe
 from prebake.report.exhibits import PICTURE_SIDE, picture, sound
+from prebake.report.samples import SAMPLES_OF_A_PREVIEW
 from prebake.sources.location import Location
 from prebake.sources.payload_reader import PayloadReader
+from prebake.stages.auditions import clip_of
+from prebake.store.auditions import rendering_file
 from prebake.store.cache import Cache
+from prebake.store.digests import Digest
+from prebake.store.manifest import Manifest
 from prebake.store.reports import Exhibit, Preview, Reports
 from prebake.store.run import Run, Shard
 from prebake.store.workspace import Workspace
@@ -40,9 +47,34 @@ def render_previews(run: Run, recipe: Recipe, shard: Shard, encoder: Encoder[Any
     is_shown &= shard.feature in recipe.rounds[-1].steps or not recipe.rounds[-1].steps
     if not (recipe.previews and is_shown and shard.number == first.number) or recipe.media.in_scenes:
         return
-    try:
+    with _at_worst_a_warning():
         _render(run, recipe, shard, encoder)
-    except Exception as error:  # noqa: BLE001 - the shard's work is good, whatever befalls a preview
+
+
+def to_be_heard(recipe: Recipe, manifest: Manifest) -> dict[Digest, Location]:
+    """Of a run with a limit: each sample that its page will play."""
+    if not (recipe.previews and recipe.media.is_sound):
+        return {}
+    kept = (each.filter(pc.and_(each["dropped_by"].is_null(), each["reason"].is_null())) for each in manifest.samples())
+    samples = (row for each in kept for row in each.select(["digest", "location"])[:SAMPLES_OF_A_PREVIEW].to_pylist())
+    return {each["digest"]: Location.loads(each["location"]) for each in islice(samples, SAMPLES_OF_A_PREVIEW)}
+
+
+def render_originals(run: Run, recipe: Recipe, manifest: Manifest) -> None:
+    """For the last round's plan, because no shard sees a sample that is cached."""
+    reader = PayloadReader()
+    with _at_worst_a_warning():
+        for digest, location in to_be_heard(recipe, manifest).items():
+            if not (path := rendering_file(Workspace.of(run).root, digest)).exists():
+                with suppress(Reject):  # which its shard will find too
+                    clip_of(reader.read(location, digest)).write(path)
+
+
+@contextmanager
+def _at_worst_a_warning() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001 - the stage's work is good, whatever befalls a preview
         log.warning("The report will lack some previews: %s", str(error) or repr(error))
 
 

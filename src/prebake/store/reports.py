@@ -39,6 +39,7 @@ class ReleaseEntry(Document):
     seconds: float
     change: str
     locations: list[str] = []
+    run: int | None = None  # the one that made it
 
 
 @dataclass(frozen=True)

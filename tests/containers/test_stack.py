@@ -12,6 +12,7 @@ import requests
 import soundfile
 from playwright.sync_api import expect
 
+from support.browsing import follow_report_link
 from support.engine import docker
 from support.project import ROOT, read_rows, wait_for, write_clip
 from support.stack import Stack, containers
@@ -68,7 +69,7 @@ def stack(engine, tmp_path_factory, shared_data):
 
 @pytest.fixture(scope="module")
 def page(stack):
-    with stack.site.browser() as page:
+    with stack.site.browser("/prebake/") as page:  # this auth manager must lead back to a page of ours too
         yield page
 
 
@@ -119,8 +120,7 @@ def test_a_person_triggers_a_run_watches_its_shards_and_opens_its_report(stack, 
             "Success", timeout=120_000
         )
 
-    page.goto(f"/dags/prebake_speech/runs/{run.id}/tasks/publish/details")
-    page.get_by_role("link", name="Report").click()
+    follow_report_link(page, run, "publish")
     expect(page.locator("#samples .text").first).to_have_text(TRANSCRIPT, timeout=120_000)
     assert page.locator("#samples audio").count() == 2 * page.locator("#samples .text").count()
     expect(page.locator("#samples audio").last).to_have_js_property("readyState", 4, timeout=120_000)
@@ -129,7 +129,7 @@ def test_a_person_triggers_a_run_watches_its_shards_and_opens_its_report(stack, 
 
     page.go_back()
     page.get_by_role("link", name="Datasets").click()
-    page.frame_locator("iframe").get_by_role("link", name="speech").first.wait_for()
+    page.frame_locator("iframe").get_by_role("row").filter(has_text="speech").get_by_text("live").wait_for()
     page.goto("about:blank")
 
 
@@ -180,11 +180,13 @@ def test_nights_tell_training_of_a_change_and_of_nothing_else(stack):
     assert sorted(event["rows"] for event in site.asset_events(dag)) == [3, 4]
 
 
-def test_what_needs_a_person_fails_at_once_and_notifies(stack):
+def test_what_needs_a_person_fails_at_once_and_notifies(stack, page):
     missing, unmounted = stack.site.trigger("prebake_missing"), stack.site.trigger("prebake_unmounted")
     assert missing.finish()["download"] == unmounted.finish()["download"] == ("failed", 1)
     assert "data/missing" in missing.log("download")
     assert "run `make up` again" in unmounted.log("download")
+    follow_report_link(page, unmounted, "download")
+    expect(page.locator("#failure .message")).to_contain_text("run `make up` again")
     notified = stack.workspace / "logs" / "notified"
 
     def both_notified():

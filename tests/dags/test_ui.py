@@ -10,7 +10,9 @@ from itertools import takewhile
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
+from support.browsing import follow_report_link, walk_through_the_frame
 from support.project import ROOT, free_port, invoke, wait_for
 from support.site import Site
 
@@ -83,6 +85,15 @@ def test_it_serves_the_dags_and_reports_on_loopback_and_leaves_nothing_running(p
                 assert (opened.status_code, opened.url, bool(links["Hub"])) == (200, report, False)
             check_events(site, project, run)
             check_backfill_marked_failed(site, project)
+
+            shutil.rmtree(project.clips)
+            failed = site.trigger("prebake_test")
+            assert failed.finish()["download"] == ("failed", 1)
+            with site.browser(report) as page:
+                expect(page.locator("#samples audio").last).to_have_js_property("readyState", 4)
+                follow_report_link(page, failed, "download")
+                expect(page.locator("#failure .message")).to_contain_text(str(project.clips))
+                walk_through_the_frame(page, "test", "download")
 
             services = psutil.Process(server.pid).children(recursive=True)
             pids = {each.pid for each in services}

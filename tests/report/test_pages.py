@@ -79,6 +79,11 @@ def test_a_failed_run_has_a_page_with_its_whole_message_and_every_reject(project
     project.configure(max_rejected=1).run()
     assert "last run failed" not in client.get("/").text + client.get("/test/").text
     assert "merge 30 of the 32 samples" in section(client.get("/test/").text, "failed")
+    assert invoke("gc", project.recipe, "--grace-days=0").exit_code == 0
+    assert section(client.get("/test/runs/2").text, "failure")  # as long as its run stays
+    shutil.rmtree(project.workspace / "runs" / "test" / "000002")
+    assert invoke("gc", project.recipe, "--grace-days=0").exit_code == 0
+    assert client.get("/test/runs/2").status_code == 404
 
 
 @pytest.mark.parametrize(
@@ -101,6 +106,44 @@ def test_a_failure_has_a_page_until_its_run_gets_past_it(project, monkeypatch, s
     for command in ("precompute", "merge", "publish"):
         result = project.stage(command, project.workspace / "runs" / "test" / "000001")
     assert client.get("/test/runs/1").url.path == f"/prebake/test/{result['release']}"
+
+
+def standings(client):
+    """Of each release, newest first, with its destinations."""
+    rows = re.findall(r'<span class="badge (\w+)">.*?<td>(.*?)</td>', client.get("/test/").text, re.DOTALL)
+    return [(standing, *re.findall("<code>(.*?)</code>", places)) for standing, places in rows]
+
+
+def test_the_list_says_what_is_live_or_deleted_and_where_though_the_destination_is_out_of_sight(project):
+    for number in range(3):
+        project.add_clips(1, start=number)
+        project.run()
+    project.run("--limit=1")
+    assert invoke("rollback", project.recipe, 2).exit_code == 0
+    client, out, place = client_of(project), project.latest.parent, str(project.latest)
+    shutil.rmtree(next(out.glob("releases/000001-*")))
+    assert standings(client) == [("live", place), ("preview",), *[("replaced", place)] * 2, ("deleted", place)]
+
+    assert invoke("gc", project.recipe, "--keep=2", "--grace-days=0").exit_code == 0
+    live = project.latest.resolve().name
+    out.rename(project.root / "unmounted")
+    published = [each for each in standings(client) if each != ("preview",)]
+    assert published == [("live", place), ("replaced", place), ("deleted", place), ("deleted", place)]
+    assert 'class="badge live"' in follow(client, client.get("/"), live).text
+
+
+def test_each_destination_has_a_live_release_of_its_own(project, hub):
+    project.configure(publish=[{"path": "out"}, {"hub": "you/baked"}])
+    for number in range(2):
+        project.add_clips(1, start=number)
+        project.run()
+    assert invoke("rollback", project.recipe, 1, "--destination=you/baked").exit_code == 0
+    folder = str(project.latest)
+    assert [(first, set(places)) for first, *places in standings(client_of(project))] == [
+        ("live", {"you/baked"}),
+        ("live", {folder}),
+        ("replaced", {folder, "you/baked"}),
+    ]
 
 
 def test_a_run_that_has_not_ended_says_so(project):

@@ -49,20 +49,21 @@ class Site:
         return [each["extra"] for each in self.api("assets/events", source_dag_id=dag)["asset_events"]]
 
     @contextmanager
-    def browser(self):
-        """A page of headless Chromium that has logged in."""
+    def browser(self, path="/"):
+        """A page of headless Chromium that has asked for `path`, and logged in on its way there."""
         from playwright.sync_api import sync_playwright
 
         if not (chromium := shutil.which("chromium")):
             pytest.skip("needs chromium")
         with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-            page = browser.new_context(base_url=self.address, reduced_motion="reduce").new_page()
+            laptop = {"width": 1280, "height": 800}
+            page = browser.new_context(base_url=self.address, viewport=laptop, reduced_motion="reduce").new_page()
             page.context.set_default_timeout(120_000)
-            page.goto("/")
+            page.goto(path)
             page.fill("[name=username]", "admin")
             page.fill("[name=password]", self.password)
             page.click("[type=submit]")
-            page.get_by_role("link", name="Dags", exact=True).first.wait_for()
+            page.wait_for_url(path)
             yield page
 
 

@@ -45,6 +45,10 @@ class Holdings:
             path = self._folder / f"{digest_of_values(location)[:32]}.json"
             Holding(location=location, live=live).afresh().write(path)
 
+    def look_again(self) -> None:
+        for holding in list(self):
+            self.note(holding.location, holding.live)
+
     @property
     def _folder(self) -> Path:
         return self.workspace / "reports" / self.recipe / "destinations"

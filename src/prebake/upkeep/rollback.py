@@ -11,6 +11,7 @@ from prebake.options import suggest
 from prebake.recipe import Recipe
 from prebake.stages.guards import check_owner
 from prebake.stages.reports import report_if_possible
+from prebake.store.holdings import Holdings
 from prebake.store.release import Release
 from prebake.store.workspace import Rollback, Workspace
 
@@ -50,6 +51,8 @@ def roll_back(recipe: Recipe, destinations: list[Destination], wanted: str, work
         with suppress(OSError):
             held.folder.rmdir()
     _note(restored[0], destinations).write(workspace.rollback_file(recipe.name))
+    for destination, release in zip(destinations, restored, strict=True):
+        Holdings(workspace.root, recipe.name).note(destination.location, release.id)
     report_if_possible(workspace, restored[0])
     return restored
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from prebake.errors import TerminalError, TransientError
 from prebake.store import atomic
 from prebake.store.compaction import compact
+from prebake.store.holdings import Holdings
 from prebake.store.run import Run
 from prebake.store.workspace import WORKSPACE_FILE, Workspace
 from prebake.upkeep.gc.needs import (
@@ -49,6 +50,8 @@ def _retire(workspace: Workspace, recipes: list[str], planning: bool, sweep: Swe
     for recipe in recipes:
         with _unless_unreadable(f"the runs of {recipe}", sweep):
             contents = [retire_releases(each, recipe, sweep) for each in folder_destinations(workspace, recipe)]
+            if not sweep.policy.dry_run:
+                Holdings(workspace.root, recipe).look_again()
             gone |= retire_runs(workspace, recipe, set().union(*contents), planning, sweep)
     return gone
 

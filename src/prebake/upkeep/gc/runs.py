@@ -8,6 +8,7 @@ from itertools import pairwise
 from prebake.console import count
 from prebake.errors import TerminalError
 from prebake.store.digests import Digest
+from prebake.store.failures import Failures
 from prebake.store.release import read_release
 from prebake.store.reports import Reports
 from prebake.store.run import Published, Run
@@ -44,6 +45,9 @@ def retire_runs(workspace: Workspace, recipe: str, contents: set[Digest], planni
 
     going = [run for run in runs if run not in staying]
     _remove_reports(Reports(workspace.root), recipe, {run.sequence for run in going}, sweep)
+    for failures in Failures.of_recipe(workspace, recipe):
+        if failures.run not in staying and sweep.is_old(failures.folder):
+            sweep.remove("failure record", failures.folder)
     for run in going:
         sweep.remove("run", run.folder)
     return set(going)

@@ -75,6 +75,7 @@ def progress(title: str, total: float, unit: str) -> Iterator[Callable[[float], 
         console=Console(stderr=True),
         disable=not sys.stderr.isatty(),
         transient=True,
+        auto_refresh=False,  # a stage that hangs must fall silent, or it would seem to be at work
     )
     task = bar.add_task(escaped(title), total=total, status="")
 
@@ -89,7 +90,7 @@ def progress(title: str, total: float, unit: str) -> Iterator[Callable[[float], 
         last_drawn = time.monotonic()
         left = timedelta(seconds=round(max(total - done, 0) / rate())) if done else "?"
         status = f"{min(done / total, 1) if total else 1:.0%}, {rate():,.1f} {unit}/s, {left} left"
-        bar.update(task, completed=done, status=status)
+        bar.update(task, completed=done, status=status, refresh=True)
         if bar.disable and time.monotonic() - last_line >= LINE_EVERY_SECONDS:
             last_line = time.monotonic()
             log.info("%s: %s", title, status)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 EXIT_TERMINAL = 65
 EXIT_TRANSIENT = 75
+NEW_RUN = "`prebake run RECIPE`, or Trigger on its DAG in Airflow (clearing a task does not)"
 
 
 class TerminalError(Exception):
@@ -13,6 +14,14 @@ class TerminalError(Exception):
 class CacheLost(TerminalError):
     """Rows that a run counted on are damaged or gone. No retry of its merge helps; a new run computes them again."""
 
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} Start a new run, which computes them again: {NEW_RUN}.")
+        self.what = what
+
+
+class Damaged(TerminalError):
+    """A file that prebake wrote is not as it wrote it. One of a newer format is not damaged."""
+
 
 class Damaged(TerminalError):
     """A stored file cannot be read. One of a newer format is not damaged, and must never be replaced."""
@@ -20,6 +29,10 @@ class Damaged(TerminalError):
 
 class TransientError(Exception):
     """The same command may work later."""
+
+
+class Stopped(SystemExit):
+    """By a signal. Any other `SystemExit` within a stage is a mistake in a kind's code."""
 
 
 @dataclass

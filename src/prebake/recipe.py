@@ -22,6 +22,7 @@ from prebake.features.rounds import Round, arrange, giver_of
 from prebake.media.kinds import AUDIO, Medium
 from prebake.media.treatment import Treatment
 from prebake.options import Options, RecipePath
+from prebake.pulse import STALL_SECONDS
 from prebake.sources import Source, parse_source
 from prebake.sources.base import Cut
 from prebake.sources.filters import Where
@@ -50,6 +51,7 @@ class Recipe(Options):
     max_rejected: Share = 0.05
     max_shrink: Share = 0.2
     checkpoint_seconds: float = Field(default=30, ge=0)
+    stall_seconds: float = Field(default=STALL_SECONDS, ge=1)
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
     @field_validator("name")

@@ -1,5 +1,6 @@
 """The public Feature contract, as someone who writes a kind meets it."""
 
+import re
 import sys
 from importlib.metadata import EntryPoint
 from types import SimpleNamespace
@@ -174,8 +175,9 @@ def test_a_mistake_is_named_and_nothing_is_cached(use, project, kind, message):
 
 def test_a_bug_s_traceback_names_the_sample(use):
     project = use(type("Buggy", (Length,), {"compute": lambda self, audio: 1 / 0}))
-    with pytest.raises(ZeroDivisionError, match=r"While encoding clips/02\.wav"):
-        invoke("run", project.recipe)
+    result = invoke("run", project.recipe)
+    assert result.exit_code == 75
+    assert re.search(r"on clips/0\d\.wav:\nTraceback .*test_own_feature\.py.*ZeroDivisionError", result.stderr, re.S)
 
 
 def test_a_kind_that_cannot_be_loaded_says_why(use, monkeypatch):

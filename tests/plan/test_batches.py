@@ -11,7 +11,7 @@ from prebake.features import device
 from prebake.features.codecs.padding import ClipPadding
 from prebake.plan.shards import balance
 from prebake.stages.batches import decode_ahead
-from support.project import invoke, noise
+from support.project import noise
 
 
 @given(st.lists(st.floats(0.1, 30), min_size=1, max_size=200), st.integers(1, 12), st.integers(1, 50))
@@ -45,13 +45,6 @@ def test_running_out_of_memory_halves_the_batch(project):
     project.add_clips(16)
     assert [len(batch) for batch in batches_of(project, batch_seconds=100, memory=5)] == [4, 4, 5, 3]
     assert len(project.rows()) == 16
-
-
-def test_running_out_of_memory_on_one_clip_fails_the_shard(project):
-    project.configure(features=[{"kind": "loudness", "memory": 0}], max_rejected=1).add_clips(1)
-    result = invoke("run", project.recipe)
-    assert result.exit_code == 75
-    assert "Out of memory on clips/00.wav" in result.stderr
 
 
 def test_decoding_runs_one_window_ahead_and_no_further():

@@ -72,9 +72,9 @@ def test_no_process_outlives_the_run(project, names, number):
     try:
         with project.start(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
             wait_for(lambda: len(journal.read_text().splitlines()) == 2)
-            children = psutil.Process(process.pid).children()
+            children = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(number)
-        assert (len(children), process.returncode != 0) == (2, True)
+        assert (len(children), process.returncode != 0) == (5, True)  # the run, and two shards with a supervisor each
         wait_for(lambda: not any(is_alive(child.pid) for child in children), seconds=20)
     finally:
         hold.unlink()

@@ -4,15 +4,21 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import typer
 
 from prebake.cli import doctor, preflight, reading, reports, stages, ui, upkeep, verify
+from prebake.cli.reporting import fail
 from prebake.console import show_messages
 from prebake.cores import hold_libraries_to_quota
+from prebake.errors import TransientError
 from prebake.stages.pipeline import run_recipe
+from prebake.stages.supervisor import can_supervise, supervised, unwind_on
 from prebake.stages.worker import exit_with_parent
 from prebake.store.pandas_import import put_off_pandas
+
+_STAGES = ("download", "precompute", "plan", "merge", "publish")
 
 app = typer.Typer(
     help="Turn media datasets into training-ready features, once.",
@@ -35,10 +41,14 @@ _add("Stages, as Airflow runs them", stages.download, stages.precompute, stages.
 
 
 def main() -> None:
-    # Unwind on SIGTERM, so that a stopped stage commits what it has and never exits 0.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    unwind_on(signal.SIGTERM)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # the readers leave the Hub's client as they find it
     exit_with_parent()
     hold_libraries_to_quota()
     put_off_pandas()
-    app(prog_name="prebake")
+    command = next(iter(sys.argv[1:]), "")
+    try:
+        with supervised(command) if command in (*_STAGES, "run", "gc") and can_supervise() else nullcontext():
+            app(prog_name="prebake")
+    except TransientError as error:
+        sys.exit(fail(error, as_json=command in _STAGES or (command == "gc" and "--json" in sys.argv)))

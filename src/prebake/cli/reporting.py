@@ -2,14 +2,16 @@
 
 import json
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 import typer
 
-from prebake.console import escaped
-from prebake.errors import EXIT_TERMINAL, EXIT_TRANSIENT, TerminalError, TransientError
+from prebake.console import as_lines, escaped
+from prebake.errors import EXIT_TERMINAL, EXIT_TRANSIENT, Stopped, TerminalError, TransientError
 from prebake.stages.worker import has_parent
+from prebake.store.atomic import DISK_FULL
 
 
 @contextmanager
@@ -19,11 +21,30 @@ def reporting(*, as_json: bool = False) -> Iterator[None]:
         with redirect_stdout(sys.stderr):  # some model libraries log to stdout
             yield
     except (TerminalError, TransientError, OSError) as error:
-        message = escaped(error)
-        if isinstance(error, OSError):
-            message += ". What was computed is kept: mend the cause, then run the same command again."
-        if not (as_json and has_parent()):  # the parent shows it
-            print(f"Error: {message}", file=sys.stderr)
-        if as_json:
-            print(json.dumps({"error": message}))
-        raise typer.Exit(EXIT_TERMINAL if isinstance(error, TerminalError) else EXIT_TRANSIENT) from None
+        raise typer.Exit(fail(error, as_json)) from None
+    except Stopped:
+        raise
+    except SystemExit as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        refusal = TerminalError(
+            f"{place.filename}, line {place.lineno}, called sys.exit({error.code!r}) before the work was done. "
+            "A kind must not: have it raise `Reject` or `TerminalError`."
+        )
+        raise typer.Exit(fail(refusal, as_json)) from None
+
+
+def fail(error: Exception, as_json: bool) -> int:
+    """Say why, and return the exit status."""
+    message = escaped(_of_the_machine(error) if isinstance(error, OSError) else error)
+    if notes := getattr(error, "__notes__", []):
+        message = as_lines(*message.split("\n"), *notes)
+    if not (as_json and has_parent()):  # the parent shows it
+        print(f"Error: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message}))
+    return EXIT_TERMINAL if isinstance(error, TerminalError) else EXIT_TRANSIENT
+
+
+def _of_the_machine(error: OSError) -> str:
+    step = "free some space, as `prebake gc` does" if error.errno in DISK_FULL else "mend the cause"
+    return f"{error}. What was computed is kept: {step}, then run the same command again."

@@ -15,7 +15,7 @@ from prebake.features.base import BatchFunction, Column, Encoder, Estimate, Spec
 from prebake.features.inputs import FromAudio, FromMedia, Reads
 from prebake.media.audio import Audio, decode_audio
 from prebake.media.payload import Payload, Seconds
-from prebake.media.resample import resample
+from prebake.media.resample import at_rate
 from prebake.media.treatment import Treatment
 from prebake.options import Options, beside_recipe
 from prebake.store.cache import Row
@@ -105,7 +105,7 @@ class Feature(Options):
 
         def decode(payload: Payload) -> Audio:
             audio = treatment.apply(decode_audio(payload))
-            return Audio(resample(audio, self.sample_rate), self.sample_rate) if self.sample_rate else audio
+            return at_rate(audio, self.sample_rate) if self.sample_rate else audio
 
         return decode
 

@@ -4,11 +4,12 @@ import glob
 import posixpath
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from prebake.console import log
-from prebake.errors import TerminalError
+from prebake.errors import Damaged, TerminalError
 from prebake.features.feature import Feature
 from prebake.hub import call_hub
 from prebake.store import atomic
@@ -71,9 +72,11 @@ def _local(feature: Feature, path: Path) -> ModelFiles:
 
 
 def _fetch(feature: Feature, repo: str, workspace: Workspace, revision: str | None) -> ModelFiles:
-    if revision and (listing := workspace.model_folder(repo, revision) / ".listing.json").is_file():
-        names = RepoListing.read(listing).names
-    else:
+    names = None
+    if revision:
+        with suppress(FileNotFoundError, Damaged):
+            names = RepoListing.read(workspace.model_folder(repo, revision) / ".listing.json").names
+    if not revision or names is None:
         info = _ask_hub(repo, lambda api: api.model_info(repo, revision=revision))
         revision, names = str(info.sha), sorted(file.rfilename for file in info.siblings or [])
         RepoListing(names=names).write(workspace.model_folder(repo, revision) / ".listing.json")

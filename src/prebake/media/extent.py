@@ -27,7 +27,7 @@ class Extent(NamedTuple):
         """Whatever came of the reading, it is void if the file is no longer the one that `of` saw."""
         changed = PassingReject("source_changed", "the file changed after the run was planned")
         try:
-            descriptor = os.open(self.path, os.O_RDONLY)
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)  # it may be a FIFO by now
         except (FileNotFoundError, NotADirectoryError):
             raise changed from None
         window, abandoned = _Window(descriptor, self.offset, self.size), False

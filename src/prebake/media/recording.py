@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from prebake.media.audio import Samples, estimate_seconds
 from prebake.media.payload import Payload, Seconds
-from prebake.media.resample import resample_blocks
+from prebake.media.resample import no_samples, resample_blocks
 from prebake.media.sound.mono import mono_blocks
 from prebake.media.sound.spans import open_sound
 from prebake.media.sound.track import STREAMED
@@ -48,5 +48,9 @@ class Recording:
                 yield block
 
         with open_sound(self._payload, STREAMED) as track:
-            yield from resample_blocks(counted(mono_blocks(track.blocks)), track.rate, self.rate)
+            blocks = resample_blocks(counted(mono_blocks(track.blocks)), track.rate, self.rate)
+            if (first := next(blocks, None)) is None:
+                raise no_samples(self.rate)
+            yield first
+            yield from blocks
         self._seconds = frames / track.rate

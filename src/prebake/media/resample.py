@@ -26,6 +26,17 @@ def resample(audio: Audio, rate: int, method: Resampler = "soxr") -> Samples:
     return samples
 
 
+def at_rate(audio: Audio, rate: int) -> Audio:
+    """For a feature, which is never given no samples."""
+    if not len(samples := resample(audio, rate)):
+        raise no_samples(rate)
+    return Audio(samples, rate)
+
+
+def no_samples(rate: int) -> Reject:
+    return Reject("too_short", f"it is less than one sample at {rate} Hz")
+
+
 def resample_blocks(blocks: Iterator[Samples], old_rate: int, rate: int) -> Iterator[Samples]:
     """Together, the very samples that `resample` gives by soxr."""
     if old_rate == rate:

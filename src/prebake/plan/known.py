@@ -55,7 +55,7 @@ class Known:
     def lost(self, step: int, sample: str) -> CacheLost:
         return CacheLost(
             f"{sample} has neither a result nor a reject for {self.records[step].name} in "
-            f"{self.lookup(step).cache.folder}. Start a new run, which computes what the cache has lost."
+            f"{self.lookup(step).cache.folder}, so the cache has lost rows."
         )
 
     def computed(self, stamp: str) -> int:

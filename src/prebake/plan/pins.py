@@ -24,7 +24,7 @@ def remembered_pins(workspace: Workspace, recipe: Recipe, previous: list[Release
         )
         for release in filter(None, previous)
     ]
-    planned = (run for run in workspace.runs(recipe.name) if run.plan_file.exists())
+    planned = (run for run in workspace.runs(recipe.name) if run.has_plan)
     if last := next((run for run in planned if not run.plan.options.limit), None):  # a preview moves no pin
         history.append((last.sequence, last.plan.pins))
     return {pin: commit for _, pins in sorted(history, key=lambda each: each[0]) for pin, commit in pins.items()}

@@ -95,6 +95,6 @@ def rows_of(run: Run) -> Iterator[pa.Table]:
 def releases_in(workspace: Workspace, recipe: str) -> Iterator[tuple[Run, Release]]:
     """Newest first, less any that is damaged or half removed."""
     for run in workspace.runs(recipe):
-        if run.merged_file.exists() and run.plan_file.exists():
+        if run.merged_file.exists() and run.has_plan:
             with suppress(TerminalError):
                 yield run, read_release(run.release_folder)

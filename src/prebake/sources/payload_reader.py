@@ -1,5 +1,7 @@
 """How precompute gets a sample's bytes back, and knows that they are the manifest's."""
 
+import os
+import stat
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -62,6 +64,8 @@ class PayloadReader:
         return payload, digest_of_files(digest, {role: each for role, (_, each) in others.items()})
 
     def _read_whole(self, location: Location, most: int) -> tuple[Payload, Digest]:
+        if not stat.S_ISREG(os.stat(location.path).st_mode):  # opening a FIFO would wait for ever
+            raise _changed()
         if cell := location.cell:
             unit = (location.path, cell.column, cell.group)
             group = self._shared(self._groups, unit, lambda: _read_group(location.path, cell))

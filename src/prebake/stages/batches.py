@@ -1,17 +1,19 @@
 """Keeps a model fed: decoding runs ahead of it, and batches hold clips of like length."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from prebake.console import log
 from prebake.cores import usable_cores
-from prebake.errors import Reject, TransientError
+from prebake.errors import Reject
 from prebake.features.loaded import LoadedFeature, Ready
 from prebake.media.payload import Seconds
+from prebake.stages.faults import OUT_OF_MEMORY, Fault, attempt
 from prebake.store.cache import Row
 from prebake.store.formats import cut_by_size
 
@@ -27,6 +29,9 @@ SHORTEST_SECONDS = 0.04  # what an image counts for in a batch
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Inputs = Sequence[tuple[str, Ready]]  # each with its name
+Results = list[tuple[int, Row | Reject | Fault]]  # each with its position among the inputs
+Holding = Callable[[list[int]], AbstractContextManager[Any]]
 
 
 def decode_ahead(
@@ -35,7 +40,7 @@ def decode_ahead(
     decode: Callable[[Task], Result],
     budget: Seconds,
     held_bytes: Sequence[int] = (),
-) -> Iterator[list[tuple[Task, Result]]]:
+) -> Generator[list[tuple[Task, Result]], None, None]:
     """Yield windows of decoded tasks. The next window is decoded while the caller works on this one.
 
     Windows are cut by `held_bytes` where that is known, and else by `seconds`. A sample that overfills its window
@@ -59,7 +64,7 @@ def decode_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def in_background(results: Iterator[Result]) -> Iterator[Result]:
+def in_background(results: Iterator[Result]) -> Generator[Result, None, None]:
     """Keeps a GPU at work while the caller stores what it gave."""
     ready: SimpleQueue[Result | None] = SimpleQueue()
     abandoned = threading.Event()
@@ -92,37 +97,26 @@ class Batcher:
     def seconds_at_once(self) -> Seconds:
         return self._lanes.count * LANE_SECONDS if self._lanes else self.budget
 
-    def encode(self, inputs: Sequence[tuple[str, Ready]]) -> Iterator[list[tuple[int, Row | Reject]]]:
-        """Take (name, input) pairs; yield each batch's results, with their positions in `inputs`."""
+    def encode(self, inputs: Inputs, holding: Holding = nullcontext) -> Generator[Results, None, None]:
+        """Yield each batch's results. `holding` is entered around the model's work on one."""
         # Longest first, so that a budget that is too high shows at once.
         waiting = sorted(range(len(inputs)), key=lambda position: -inputs[position][1].seconds)
         while waiting:
             seconds = inputs[waiting[0]][1].seconds or SHORTEST_SECONDS
             if self._lanes and seconds <= LONGEST_IN_A_LANE:
-                yield from self._lanes.map(partial(self._encode_alone, inputs), waiting)
+                yield from self._lanes.map(partial(self._encode, inputs, holding), [[each] for each in waiting])
                 return
             batch = waiting[: max(int(self.budget / seconds + 1e-9), 1)]
-            try:
-                results = self._encode_alone(inputs, *batch) if len(batch) == 1 else self._encode(inputs, batch)
-            except MemoryError:
+            results = self._encode(inputs, holding, batch)
+            if len(batch) > 1 and isinstance(fault := results[0][1], Fault) and fault.reason == OUT_OF_MEMORY:
                 self.budget = len(batch) // 2 * seconds
                 log.warning("Out of memory on %d clips; batches now hold %.0f s.", len(batch), self.budget)
                 continue
             del waiting[: len(batch)]
             yield results
 
-    def _encode(self, inputs: Sequence[tuple[str, Ready]], batch: list[int]) -> list[tuple[int, Row | Reject]]:
-        try:
-            return list(zip(batch, self.encoder.encode([inputs[position][1] for position in batch]), strict=True))
-        except Exception as error:
-            error.add_note(f"While encoding {', '.join(inputs[position][0] for position in batch[:20])}")
-            raise
-
-    def _encode_alone(self, inputs: Sequence[tuple[str, Ready]], position: int) -> list[tuple[int, Row | Reject]]:
-        try:
-            return self._encode(inputs, [position])
-        except MemoryError:
-            name, clip = inputs[position]
-            raise TransientError(
-                f"Out of memory on {name} ({clip.seconds:.1f} s) alone. Free the device, or cut the clip."
-            ) from None
+    def _encode(self, inputs: Inputs, holding: Holding, batch: list[int]) -> Results:
+        names, clips = zip(*(inputs[position] for position in batch), strict=True)
+        with holding(batch):
+            rows = attempt(names, lambda: self.encoder.encode(clips))
+        return [(each, rows) for each in batch] if isinstance(rows, Fault) else list(zip(batch, rows, strict=True))

@@ -7,9 +7,10 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from prebake import pulse
 from prebake.console import count, log
 from prebake.errors import TerminalError, TransientError
 from prebake.plan.devices import device_of
@@ -42,7 +43,7 @@ def precompute_on_host(run_folder: Path, shards: Sequence[Shard], offered: Seque
     log.info("Computing on %d of %s", len(shares), count(len(offered), "GPU"))
     shares += [(on_cpu, [])] if on_cpu else []
     crew = _Crew(run_folder, named=len(shares) > 1)
-    with ThreadPoolExecutor(len(shares), "shards") as pool:
+    with pulse.waiting(), ThreadPoolExecutor(len(shares), "shards") as pool:
         try:
             return sum(each.result() for each in as_completed([pool.submit(crew.compute, *share) for share in shares]))
         finally:
@@ -53,7 +54,9 @@ def precompute_on_host(run_folder: Path, shards: Sequence[Shard], offered: Seque
 def _taking(offered: Sequence[str] | None) -> Iterator[None]:
     """This process holds the one GPU, or sees none. None leaves it as it is."""
     before = dict(os.environ)
-    with gpus.lease_for_process(offered, log) if offered else nullcontext("") as gpu:
+    with ExitStack() as stack:
+        with pulse.waiting():
+            gpu = stack.enter_context(gpus.lease_for_process(offered, log)) if offered else ""
         changes = {} if offered is None else gpus.confined_to(gpu, before)
         os.environ.update(changes)
         try:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from prebake import pulse
 from prebake.errors import TerminalError
 from prebake.plan.chain import Chain
 from prebake.plan.edits import Edits
@@ -31,6 +32,7 @@ from prebake.store.workspace import Workspace
 
 def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> Run:
     recipe = load_recipe(recipe_file)
+    pulse.allow_stall(recipe.stall_seconds)
     budget = None if options.limit else options.disk_budget  # a preview fetches only what it shows
     if budget and recipe.keep_media and any(isinstance(source, HubSource) for source in recipe.sources):
         raise TerminalError(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from prebake import pulse
 from prebake.plan.chain import Chain
 from prebake.plan.edits import EDITS, Edits
 from prebake.plan.known import Known
@@ -21,7 +22,9 @@ def freeze_recipe(run: Run, recipe: Recipe) -> None:
 def open_run(folder: Path) -> tuple[Run, Recipe]:
     run = Run(folder.resolve())
     run.plan  # noqa: B018 - refuses a folder that download did not finish
-    return run, parse_recipe(FrozenRecipe.read(run.recipe_file).recipe, run.recipe_file)
+    recipe = parse_recipe(FrozenRecipe.read(run.recipe_file).recipe, run.recipe_file)
+    pulse.allow_stall(recipe.stall_seconds)
+    return run, recipe
 
 
 def freeze_chain(run: Run, chain: Chain, postponed: Collection[Digest]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from prebake.console import as_lines, count, log
-from prebake.errors import Reject, TerminalError
+from prebake.errors import CacheLost, Reject, TerminalError
 from prebake.plan.known import Known
 from prebake.recipe import Recipe
 from prebake.stages.assembly.accounts import Accounts
@@ -21,8 +21,9 @@ from prebake.store import atomic
 from prebake.store.compaction import compact_after
 from prebake.store.digests import digest_of_file
 from prebake.store.formats import open_table, write_table
-from prebake.store.release import CARD_FILE, DROPPED_FILE, REJECTS_FILE, RELEASE_FILE, Release, StoredFile, read_release
+from prebake.store.release import CARD_FILE, DROPPED_FILE, REJECTS_FILE, RELEASE_FILE, Release, StoredFile
 from prebake.store.run import Merged, Run
+from prebake.store.workspace import Workspace
 
 REJECTS_SHOWN = 10
 
@@ -30,6 +31,16 @@ REJECTS_SHOWN = 10
 def merge(run_folder: Path) -> Release:
     run, recipe = open_run(run_folder)
     run.require_whole()
+    try:
+        _merge(run, recipe)
+    except CacheLost:  # find all the damage now, so that one new run is enough
+        for fingerprint in {feature.record.fingerprint for feature in run.plan.features}:
+            Workspace.of(run).cache(fingerprint).scrub()
+        raise
+    return run.read_release()
+
+
+def _merge(run: Run, recipe: Recipe) -> None:
     lost: dict[str, Reject] = {}
     while not run.merged_file.exists():
         accounts = Accounts(run.manifest, Known.after_shards(run, then="merge"), len(recipe.features), lost)
@@ -46,7 +57,6 @@ def merge(run_folder: Path) -> Release:
             Merged(computed=accounts.known.computed(run.plan.stamp)).write(run.merged_file)
             del accounts
             compact_after(run)
-    return read_release(run.release_folder)
 
 
 def _report_rejects(run: Run, accounts: Accounts) -> None:

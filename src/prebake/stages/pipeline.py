@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from prebake import pulse
 from prebake.console import log
 from prebake.errors import CacheLost
 from prebake.stages.dispatch import precompute_on_host
@@ -22,7 +23,8 @@ def run_recipe(recipe_file: Path, workspace: Path, options: RunOptions) -> Summa
     try:
         run, in_earlier_waves = _build(recipe_file, workspace, options)
     except CacheLost as loss:  # the damage is set aside by now, so a new plan covers it
-        log.warning("%s Starting one now.", loss)
+        log.warning("%s A new run computes them again.", loss.what)
+        pulse.note("run", None)
         run, in_earlier_waves = _build(recipe_file, workspace, options)
     with recording_failure(run, "publish"):
         summary = publish(run.folder)
@@ -34,7 +36,12 @@ def _build(recipe_file: Path, workspace: Path, options: RunOptions) -> tuple[Run
     in_earlier_waves, gpus = 0, host_gpus()
     options = options.model_copy(update={"slots": len(gpus) if gpus else None})
     while True:
-        run, computed = download(recipe_file, workspace, options), 0
+        if resumed := pulse.noted("run"):  # a feature has ended the process before this one
+            run, in_earlier_waves = Run(Path(resumed[0])), resumed[1]
+        else:
+            run = download(recipe_file, workspace, options)
+        pulse.note("run", [str(run.folder), in_earlier_waves])
+        computed = 0
         for number in range(len(run.plan.rounds)):
             with recording_failure(run, run.plan.rounds[number]):
                 if number:
@@ -43,6 +50,7 @@ def _build(recipe_file: Path, workspace: Path, options: RunOptions) -> tuple[Run
                     if not worker_python():
                         check_installed(run.folder)
                     computed += precompute_on_host(run.folder, shards, gpus)
+        pulse.note("run", None)
         drop_wave(run)
         if not run.plan.partial:
             with recording_failure(run, "merge"):

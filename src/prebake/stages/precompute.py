@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from prebake.console import count, log
@@ -13,13 +14,15 @@ from prebake.features.loaded import LoadedFeature
 from prebake.features.models import model_path
 from prebake.recipe import Recipe
 from prebake.stages.batches import Batcher
-from prebake.stages.encoding import encode_tasks
+from prebake.stages.encoding import Encoding
 from prebake.stages.frozen import open_run
 from prebake.stages.gpus import require_held_gpu
 from prebake.stages.previews import render_previews
 from prebake.stages.remaining import finish_if_overtaken, remaining
 from prebake.stages.tasks import Task, input_reader
 from prebake.stages.timing import Stopwatch, describe
+from prebake.stages.trial import Trial
+from prebake.stages.witnesses import find_witnesses
 from prebake.store.cache import SegmentWriter
 from prebake.store.digests import digest_of_file
 from prebake.store.run import PlannedFeature, Run, Shard, ShardResult
@@ -113,20 +116,19 @@ def _compute_feature(run: Run, recipe: Recipe, position: int, spec: Spec, shards
             log.info("%s: %s of %s already committed", title, f"{done:,}", count(shard.samples, "sample"))
         writer = SegmentWriter(cache, spec.schema, stamp, recipe.checkpoint_seconds)
         watch = Stopwatch(pads=recipe.media.is_sound, waits=not isinstance(encoder.encoder, AllAhead))
+        encoding = Encoding(title, feature, input_reader(run, recipe, position), batcher, writer, watch)
         try:
-            tasks = [Task(**row) for row in work.to_pylist()]
-            encoded, rejects = encode_tasks(
-                title, feature, input_reader(run, recipe, position), tasks, batcher, writer, watch
-            )
+            trial = Trial(stamp, encoding, partial(find_witnesses, run, recipe, position))
+            trial.encode([Task(**row) for row in work.to_pylist()])
         finally:
             writer.commit()  # what was computed before a failure or a Ctrl-C is still good
-        if rejects:
+        if encoding.passing:
             _check_mounted(recipe)
         timing = watch.read(batcher.device, start_up if shard is shards[0] else 0.0)
         if watch.waits:
             log.info("%s: %s", title, describe(timing))
-        result = ShardResult(computed=encoded, rejects=rejects, timing=timing, found=found)
+        result = ShardResult(computed=encoding.computed, rejects=encoding.passing, timing=timing, found=found)
         result.write(run.shard_result_file(shard.number))
         render_previews(run, recipe, shard, encoder.encoder)
-        computed += encoded
+        computed += encoding.computed
     return computed

@@ -15,7 +15,7 @@ from prebake.stages.guards import check_owner, check_shrink, warn_of_new_feature
 from prebake.stages.precedence import reached_by, reason_to_yield
 from prebake.stages.reports import report_if_possible
 from prebake.store import atomic
-from prebake.store.release import Release, read_release
+from prebake.store.release import Release
 from prebake.store.run import Merged, Published, Run
 from prebake.store.workspace import Workspace
 
@@ -74,7 +74,7 @@ def publish(run_folder: Path) -> Summary:
     run, recipe = open_run(run_folder)
     if not run.merged_file.exists():
         raise TerminalError(f"{run.folder} has no release yet. Run `prebake merge {run.folder}` first.")
-    release = read_release(run.release_folder)
+    release = run.read_release()
     destinations = [] if release.preview or run.plan.options.no_publish else recipe.publish
     workspace = Workspace.of(run)
     with atomic.locked(workspace.lock_file(recipe.name, "publish")), uploads_remembered_in(workspace.root / "xet"):

@@ -1,7 +1,7 @@
 """Where a shard's time went: to the model, to padding, or to waiting for input."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ class Stopwatch:
         self._started = time.monotonic()
         self._busy = self._media = self._padding = 0.0
 
-    def busy(self, batches: Iterator[T]) -> Iterator[T]:
+    def busy(self, batches: Iterator[T]) -> Generator[T, None, None]:
         """Only the time that it takes to give each batch is the model's. Storing the results is not."""
         asked = time.monotonic()
         for batch in batches:

@@ -5,13 +5,13 @@ A wave works out afresh what the cache lacks, so one that is killed needs no men
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from prebake.console import count, log
-from prebake.errors import Reject, TerminalError, TransientError
+from prebake.errors import Damaged, Reject, TerminalError, TransientError
 from prebake.plan.chain import Chain
 from prebake.sources.hub.stock import HubStock, in_units
 from prebake.sources.location import Location
@@ -107,11 +107,13 @@ def _start_over(stock: HubStock) -> None:
 
 def earlier_rejects(workspace: Workspace, recipe: str, features: list[PlannedFeature]) -> dict[Digest, Reject]:
     """What the waves so far tried, and a plan would try again. Without this they might never end."""
-    waves = (run for run in workspace.runs(recipe) if run.plan_file.exists() and run.plan.options.disk_budget)
+    waves = (run for run in workspace.runs(recipe) if run.has_plan and run.plan.options.disk_budget)
     last = next(waves, None)
     if last is None or not last.plan.partial or _fingerprints(last.plan.features) != _fingerprints(features):
         return {}
-    return last.plan.earlier_rejects | _rejects_of(last)
+    with suppress(Damaged):  # then that wave's are tried once more
+        return last.plan.earlier_rejects | _rejects_of(last)
+    return last.plan.earlier_rejects
 
 
 def _fingerprints(features: list[PlannedFeature]) -> list[Digest]:

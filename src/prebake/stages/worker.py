@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from prebake import pulse
 from prebake.errors import TerminalError, TransientError
 from prebake.stages.outcome import read_outcome
 from prebake.stages.precompute import check_installed, precompute
@@ -24,7 +25,8 @@ def precompute_in_worker(run_folder: Path, shards: Sequence[int] = ()) -> int:
             check_installed(run_folder)
         return precompute(run_folder, shards)
     command = precompute_command(python, run_folder, shards)
-    finished = subprocess.run(command, env=worker_environment(), stdout=subprocess.PIPE, text=True)
+    with pulse.waiting():
+        finished = subprocess.run(command, env=worker_environment(), stdout=subprocess.PIPE, text=True)
     try:
         return int(read_outcome(finished.returncode, finished.stdout.splitlines())["computed"])
     except TransientError as error:

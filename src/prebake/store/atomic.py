@@ -10,6 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from prebake import pulse
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 # The names of what a killed process leaves behind, and of what was set aside.
 LEFTOVER = re.compile(r"\..*\.[0-9a-f]{12}\.(?P<kind>tmp|damaged|removed)", re.DOTALL)
 
@@ -50,9 +54,10 @@ def point_link(path: Path, target: str) -> None:
 def building(folder: Path) -> Iterator[Path]:
     """Yield a draft that becomes `folder` whole. Of two builders, the first to finish wins."""
     draft = _draft_of(folder)
-    draft.mkdir()
     try:
-        yield draft
+        with naming(folder):
+            draft.mkdir()
+            yield draft
         try:
             draft.rename(folder)
         except OSError as error:
@@ -73,9 +78,13 @@ def remove(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    hidden = path.rename(_draft_of(path).with_suffix(".removed"))
-    _sync(path.parent)
-    shutil.rmtree(hidden)
+    try:
+        path = path.rename(_draft_of(path).with_suffix(".removed"))
+        _sync(path.parent)
+    except OSError as error:
+        if error.errno not in DISK_FULL:  # a new name can take a block, and removing is how to get one
+            raise
+    shutil.rmtree(path)
 
 
 @contextmanager
@@ -84,7 +93,8 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[b
     make_folder(path.parent)
     with path.open("a+") as file:
         try:
-            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            with pulse.waiting():
+                fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
             held = True
         except BlockingIOError:
             held = False
@@ -99,12 +109,24 @@ def make_folder(folder: Path) -> None:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write does not say which disk is full, and a failed draft has a name that is gone."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in DISK_FULL or not (error.filename is None or ".tmp" in str(error)):
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
+
+
+@contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     draft = _draft_of(path)
     try:
-        yield draft
-        draft.replace(path)
-        _sync(path.parent)
+        with naming(path):
+            yield draft
+            draft.replace(path)
+            _sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -60,7 +60,7 @@ class Cache:
                 return self._read_at(entries, columns)
             except UNREADABLE as error:
                 if is_damage(error):
-                    if not self._scrub():  # all of it, or each damaged segment would cost a run of its own
+                    if not self.scrub():  # all of it, or each damaged segment would cost a run of its own
                         raise TransientError(f"{self.folder} could not be read ({error}). Try again.") from None
                 elif not isinstance(error, FileNotFoundError):
                     raise
@@ -71,7 +71,7 @@ class Cache:
             entries = index.take(places)
 
     def lost_rows(self) -> CacheLost:
-        return CacheLost(f"The cache {self.folder} has lost rows. Start a new run, which computes them again.")
+        return CacheLost(f"The cache {self.folder} has lost rows.")
 
     def segments(self, kind: Kind, writer: str = "") -> list[Path]:
         if not self.folder.is_dir():
@@ -112,7 +112,7 @@ class Cache:
                 pieces += [_take(read_group(file, group, columns), rows.values) for _, group, rows in in_segment]
         return _take(pa.concat_tables(pieces), pc.sort_indices(order))
 
-    def _scrub(self) -> bool:
+    def scrub(self) -> bool:
         """Read every segment whole. Return whether any was damaged."""
         paths = self.segments("rows")
         for path in paths:

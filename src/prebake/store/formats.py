@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict
 
-from prebake.errors import Damaged, TerminalError
+from prebake.errors import NEW_RUN, Damaged, TerminalError
 from prebake.store import atomic
 
 FORMAT_VERSION = 1
@@ -49,6 +49,27 @@ class Document(Record):
 
     def write(self, path: Path) -> None:
         atomic.write_bytes(path, json.dumps(self.model_dump(mode="json"), indent=2).encode() + b"\n")
+
+
+class RunDocument(Document):
+    """Of one run, which no other needs."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with of_a_run(path):
+            return super().read(path)
+
+
+@contextmanager
+def of_a_run(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (Damaged, FileNotFoundError):
+        raise lost_from_run(path) from None
+
+
+def lost_from_run(path: Path) -> Damaged:
+    return Damaged(f"{path} is damaged or gone. Start a new run, which keeps what was computed: {NEW_RUN}.")
 
 
 def _check_version(version: int, where: str, newest: int = FORMAT_VERSION) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prebake.store import atomic
-from prebake.store.formats import Document, write_table
+from prebake.store.formats import RunDocument, write_table
 from prebake.store.partition_tables import (
     METADATA,
     UNTYPED,
@@ -87,7 +87,7 @@ class Partition:
         return cls(samples, pa.concat_tables(each.metadata for each in partitions))
 
 
-class _Index(Document):
+class _Index(RunDocument):
     sources: list[SourceRecord]
     partitions: int
     spellings: dict[str, str] = {}

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from prebake.errors import TerminalError
-from prebake.store.formats import open_table, unless_lost
+from prebake.store.formats import lost_from_run, open_table, unless_lost
 
 METADATA = "metadata:"  # before the name of a column of metadata
 UNTYPED = "untyped:"  # in its place: text from a format with no types, which becomes what the manifest's schema says
@@ -52,7 +51,7 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     with unless_lost(), open_table(path) as file:
         yield file
         return
-    raise TerminalError(f"{path} is damaged or gone. Start a new run, which keeps what was computed.")
+    raise lost_from_run(path)
 
 
 def samples_of(part: Stored) -> pa.Table:

@@ -10,12 +10,12 @@ from typing import Any
 import pyarrow as pa
 from pydantic import AwareDatetime
 
-from prebake.errors import Reject, TerminalError
+from prebake.errors import Damaged, Reject, TerminalError
 from prebake.store.digests import Digest
-from prebake.store.formats import Document, Record
+from prebake.store.formats import Record, RunDocument, of_a_run
 from prebake.store.manifest import Manifest, Partition
 from prebake.store.partition_tables import read_or_refuse
-from prebake.store.release import FeatureRecord, Part, Release, SourceRecord
+from prebake.store.release import RELEASE_FILE, FeatureRecord, Part, Release, SourceRecord
 
 RESUMED_WITHIN_SECONDS = 7 * 86_400
 
@@ -31,7 +31,7 @@ class RunOptions(Record):
     disk_budget: int | None = None  # bytes of Hub media at once
 
 
-class FrozenRecipe(Document):
+class FrozenRecipe(RunDocument):
     recipe: dict[str, Any]
 
 
@@ -58,7 +58,7 @@ class Shard(Record):
     seconds: float
 
 
-class Plan(Document):
+class Plan(RunDocument):
     format_version: int = 2  # of the run. The first had one round, and one table of samples
     stamp: str  # in the name of each cache segment that this run writes; a run's number can come again
     options: RunOptions
@@ -77,7 +77,7 @@ class Plan(Document):
     earlier_rejects: dict[Digest, Reject] = {}  # of the waves before, so not tried again
 
 
-class PlannedRound(Document):
+class PlannedRound(RunDocument):
     shards: list[Shard]
 
 
@@ -92,7 +92,7 @@ class ShardTiming(Record):
     padding: float  # what batches added to `media`
 
 
-class ShardResult(Document):
+class ShardResult(RunDocument):
     """`rejects` are those that say nothing about the bytes, and so stay out of the cache."""
 
     computed: int
@@ -101,11 +101,11 @@ class ShardResult(Document):
     found: int = 0  # rows that other runs committed after the plan, and that the shard so skipped
 
 
-class Merged(Document):
+class Merged(RunDocument):
     computed: int
 
 
-class Published(Document):
+class Published(RunDocument):
     destinations: list[str]
     run: Path | None = None  # where its folder was, which tells a workspace from its copy
     renumbered: Release | None = None  # if a run of another workspace had taken its number
@@ -131,6 +131,17 @@ class Run:
         if not self.plan_file.is_file():
             raise TerminalError(f"{self.folder} is not a planned run. Give the `run` that `prebake download` printed.")
         return Plan.read(self.plan_file)
+
+    @property
+    def has_plan(self) -> bool:
+        """For a look back: a run whose plan is damaged counts as one that never had any."""
+        with suppress(Damaged):
+            return self.plan_file.is_file() and bool(self.plan)
+        return False
+
+    def read_release(self) -> Release:
+        with of_a_run(path := self.release_folder / RELEASE_FILE):
+            return Release.read(path)
 
     @property
     def rounds_planned(self) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from prebake.console import log
-from prebake.errors import TerminalError
+from prebake.errors import Damaged, TerminalError
 from prebake.store import atomic
 from prebake.store.cache import Cache
 from prebake.store.digests import Digest, digest_of_values
@@ -44,9 +44,9 @@ class Workspace:
     def open(cls, root: Path) -> Self:
         marker = root / WORKSPACE_FILE
         try:
-            if marker.exists():
+            try:
                 Document.read(marker)
-            else:
+            except (FileNotFoundError, Damaged):  # it holds only a version, which every other file has too
                 Document().write(marker)
         except (PermissionError, FileExistsError, NotADirectoryError) as error:
             raise TerminalError(
@@ -91,6 +91,7 @@ class Workspace:
     def planning(self) -> Iterator[None]:
         """Keep gc off the cache, models and media: until its plan is written, nothing says what a run counts on."""
         with atomic.locked(self._planning_lock, shared=True, wait=False) as free:
+            self.gc_lock.touch()  # now, because a full disk may have no room even for that
             if not free:
                 log.info("Waiting for `prebake gc` to finish in %s", self.root)
             with atomic.locked(self._planning_lock, shared=True):
@@ -99,6 +100,10 @@ class Workspace:
     def no_planning(self) -> AbstractContextManager[bool]:
         """Make new runs wait. Yield False if one is being planned now."""
         return atomic.locked(self._planning_lock, wait=False)
+
+    @property
+    def gc_lock(self) -> Path:
+        return self.root / "runs" / ".gc.lock"
 
     @property
     def _planning_lock(self) -> Path:

@@ -59,7 +59,7 @@ def is_there(path: Path, file: RemoteFile) -> bool:
 def resume(api: HfApi, snapshot: Snapshot, name: str, path: Path, report: Callable[[int], None]) -> None:
     """huggingface_hub starts a file afresh in each process, so a retried task would lose what it had."""
     file, partial = snapshot.files[name], path.with_suffix(".partial")
-    with atomic.locked(partial):
+    with atomic.locked(partial), atomic.naming(partial):
         if is_there(path, file):  # another run was fetching it
             return
         with partial.open("ab") as sink:

@@ -123,7 +123,7 @@ def _write_part(run: Run, recipe: Recipe, accounts: Accounts, folder: Path, spli
 
 def _reusable_parts(run: Run, accounts: Accounts, shape: Digest) -> list[Reusable]:
     merged = (each for each in Workspace.of(run).runs(run.folder.parent.name) if each.merged_file.exists())
-    last = next((each for each in merged if not each.plan.options.limit), None)
+    last = next((each for each in merged if each.has_plan and not each.plan.options.limit), None)
     if last is None or run.plan.options.limit:
         return []
     reusable = []

@@ -18,7 +18,7 @@ from prebake.upkeep.gc.needs import (
     remove_unneeded_models,
 )
 from prebake.upkeep.gc.releases import folder_destinations, retire_releases
-from prebake.upkeep.gc.runs import retire_runs
+from prebake.upkeep.gc.runs import retire_runs, spoiled_runs
 from prebake.upkeep.gc.sweep import Policy, Sweep, hidden_in
 
 _OWN_FOLDERS = ("cache", "digests", "hub", "listings", "models", "previews", "reports", "runs", "unpacked")
@@ -29,13 +29,14 @@ def collect_garbage(folder: Path, policy: Policy, only: str | None = None) -> Sw
     if not (folder / WORKSPACE_FILE).is_file():
         raise TerminalError(f"{folder} is not a workspace. Give a recipe that has run, or the folder with --workspace.")
     workspace, sweep = Workspace.open(folder), Sweep(policy)
-    with atomic.locked(folder / "runs" / ".gc.lock", wait=False) as alone:
+    with atomic.locked(workspace.gc_lock, wait=False) as alone:
         if not alone:
             raise TransientError(f"Another gc is at work in {folder}. Try again when it has finished.")
         with workspace.no_planning() as quiet:
-            gone = _retire(workspace, [only] if only else workspace.recipes(), not quiet, sweep)
+            spoiled = {run for recipe in workspace.recipes() for run in spoiled_runs(workspace, recipe)}
+            gone = _retire(workspace, [only] if only else workspace.recipes(), not quiet, spoiled, sweep)
             if quiet:
-                _remove_unneeded(workspace, gone, sweep)
+                _remove_unneeded(workspace, gone | spoiled, sweep)
             else:
                 sweep.notes.append("A run is being planned, so computed rows, models and Hub files all stay for now.")
         sweep.remove_leftovers(path for name in _OWN_FOLDERS for path in hidden_in(folder / name))
@@ -45,14 +46,14 @@ def collect_garbage(folder: Path, policy: Policy, only: str | None = None) -> Sw
     return sweep
 
 
-def _retire(workspace: Workspace, recipes: list[str], planning: bool, sweep: Sweep) -> set[Run]:
+def _retire(workspace: Workspace, recipes: list[str], planning: bool, spoiled: set[Run], sweep: Sweep) -> set[Run]:
     gone: set[Run] = set()
     for recipe in recipes:
         with _unless_unreadable(f"the runs of {recipe}", sweep):
             contents = [retire_releases(each, recipe, sweep) for each in folder_destinations(workspace, recipe)]
+            gone |= retire_runs(workspace, recipe, set().union(*contents), planning, spoiled, sweep)
             if not sweep.policy.dry_run:
                 Holdings(workspace.root, recipe).look_again()
-            gone |= retire_runs(workspace, recipe, set().union(*contents), planning, sweep)
     return gone
 
 
@@ -69,8 +70,12 @@ def _remove_unneeded(workspace: Workspace, gone: set[Run], sweep: Sweep) -> None
 
 @contextmanager
 def _unless_unreadable(what: str, sweep: Sweep) -> Iterator[None]:
-    """Where gc cannot tell what is needed, all of it is."""
+    """Where gc cannot tell what is needed, all of it is. Nor does it stop at what a full disk will not let it do."""
     try:
         yield
     except TerminalError as error:
         sweep.notes.append(f"Kept {what}, because {error}")
+    except OSError as error:
+        if error.errno not in atomic.DISK_FULL:
+            raise
+        sweep.notes.append(f"Kept {what}, because the disk has no room to write {error.filename}.")

@@ -77,7 +77,8 @@ def prune_caches(workspace: Workspace, runs: Sequence[Run], sweep: Sweep) -> Non
     for run in runs:
         for feature in run.plan.features:
             users[feature.record.fingerprint].add(run)
-    for cache in workspace.caches():
+    # What goes whole comes first, and makes room on a full disk for what is rewritten.
+    for cache in sorted(workspace.caches(), key=lambda cache: bool(users[cache.folder.name])):
         with rewriting(cache):
             _prune(workspace, cache, users[cache.folder.name], sweep)
 
@@ -105,17 +106,17 @@ def _prune(workspace: Workspace, cache: Cache, users: set[Run], sweep: Sweep) ->
                 f"cache/{cache.folder.name[:12]}. --prune-cache removes them; only computing brings them back."
             )
         return
-    if len(going):
-        sweep.removed["computed row"] += len(going)
     if not users:
         previews = Reports(workspace.root).preview_file(cache.folder.name, "").parent
         for noun, folder in (("preview folder", previews), ("whole cache", cache.folder)):
             if folder.exists():
                 sweep.remove(noun, folder)
-        return
-    sweep.freed += freed
-    if not sweep.policy.dry_run:
-        rewrite(cache, wasteful, index.filter(needed))
+    elif not sweep.policy.dry_run:
+        cache.remove(path for path in wasteful if waste[path.name] == held[path.name])
+        rewrite(cache, [path for path in wasteful if waste[path.name] < held[path.name]], index.filter(needed))
+    sweep.freed += freed if users else 0
+    if len(going):
+        sweep.removed["computed row"] += len(going)
 
 
 def _bytes_by_segment(index: pa.Table) -> dict[str, int]:

@@ -6,9 +6,10 @@ from contextlib import suppress
 from itertools import pairwise
 
 from prebake.console import count
-from prebake.errors import TerminalError
+from prebake.errors import Damaged, TerminalError
 from prebake.store.digests import Digest
 from prebake.store.failures import Failures
+from prebake.store.partition_tables import schema_of
 from prebake.store.release import read_release
 from prebake.store.reports import Reports
 from prebake.store.run import Published, Run
@@ -16,17 +17,19 @@ from prebake.store.workspace import Workspace
 from prebake.upkeep.gc.sweep import DAY, Sweep
 
 
-def retire_runs(workspace: Workspace, recipe: str, contents: set[Digest], planning: bool, sweep: Sweep) -> set[Run]:
+def retire_runs(
+    workspace: Workspace, recipe: str, contents: set[Digest], planning: bool, spoiled: set[Run], sweep: Sweep
+) -> set[Run]:
     """`contents` are those of the releases that destinations keep. Return the runs that go."""
-    runs = list(workspace.runs(recipe))
-    idle = {run: run.idle_seconds() for run in runs}
+    idle = {run: run.idle_seconds() for run in workspace.runs(recipe)}
+    runs = [run for run in idle if run not in spoiled]
     finished = [run for run in runs if run.published_file.exists()]
     whole = [run for run in finished if not run.plan.options.limit]
     unfinished = [run for run in runs if run not in finished and (planning or run.plan_file.exists())]
 
     # The newest holds the sequence number, and the models' pins are in the newest plan that is no preview.
     staying = {*runs[:1], *_with_kept_releases(whole, contents, sweep.policy.keep), *_last_to_reach(whole)}
-    staying |= {run for run in runs if idle[run] < sweep.policy.grace_seconds}
+    staying |= {run for run in idle if idle[run] < sweep.policy.grace_seconds}
     # A release that went to no destination is read in its run's folder, so its grace starts with the next run.
     just_replaced = (run for newer, run in pairwise(whole) if idle[newer] < sweep.policy.grace_seconds)
     staying |= {run for run in just_replaced if not Published.read(run.published_file).destinations}
@@ -43,7 +46,7 @@ def retire_runs(workspace: Workspace, recipe: str, contents: set[Digest], planni
             "--abandoned removes such runs."
         )
 
-    going = [run for run in runs if run not in staying]
+    going = [run for run in idle if run not in staying]
     _remove_reports(Reports(workspace.root), recipe, {run.sequence for run in going}, sweep)
     for failures in Failures.of_recipe(workspace, recipe):
         if failures.run not in staying and sweep.is_old(failures.folder):
@@ -51,6 +54,30 @@ def retire_runs(workspace: Workspace, recipe: str, contents: set[Digest], planni
     for run in going:
         sweep.remove("run", run.folder)
     return set(going)
+
+
+def spoiled_runs(workspace: Workspace, recipe: str) -> Iterator[Run]:
+    """Damaged ones that a later run has made up for. They say nothing of what is needed, and go after their grace."""
+    is_made_up_for = False
+    for run in (run for run in workspace.runs(recipe) if run.plan_file.exists()):
+        try:
+            _read_small_files(run)
+        except Damaged:
+            if is_made_up_for:
+                yield run
+        except TerminalError:  # a later prebake's
+            continue
+        else:
+            is_made_up_for |= run.published_file.exists() and not run.plan.options.limit
+
+
+def _read_small_files(run: Run) -> None:
+    """Those that gc goes by, and the footers of its tables."""
+    for manifest in [run.listing, run.manifest] if run.is_planned else [run.listing]:
+        for part in manifest.parts:
+            schema_of(part)
+    if run.published_file.exists():
+        Published.read(run.published_file)
 
 
 def _with_kept_releases(whole: list[Run], contents: set[Digest], keep: int) -> Iterator[Run]:

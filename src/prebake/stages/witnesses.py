@@ -1,0 +1,51 @@
+"""Other inputs of a feature, whose passing shows that its model and its device are sound."""
+
+import pyarrow as pa
+
+from prebake.errors import Reject
+from prebake.plan.known import Known
+from prebake.plan.ledger import ORIGIN
+from prebake.recipe import Recipe
+from prebake.stages.frozen import chain_of
+from prebake.stages.tasks import Task
+from prebake.store.cache import Cache
+from prebake.store.digests import Digest
+from prebake.store.lookup import Lookup
+from prebake.store.run import Run
+from prebake.store.workspace import Workspace
+
+ENOUGH = 2000
+
+
+class _WithoutStep(Known):
+    """Planned from this, a step's work is every sample that reaches it, in whichever round."""
+
+    def __init__(self, run: Run, step: int) -> None:
+        super().__init__(Workspace.of(run), run.plan.features, run.plan.earlier_rejects)
+        self._step, self._empty = step, Lookup(Cache(run.folder / "no-cache"))
+
+    def lookup(self, step: int) -> Lookup:
+        return self._empty if step == self._step else super().lookup(step)
+
+
+def find_witnesses(run: Run, recipe: Recipe, step: int) -> tuple[list[Task], list[Task]]:
+    """Samples of the run that have a row, even from an earlier night; and some that have neither row nor reject."""
+    cached = Lookup(Workspace.of(run).cache(run.plan.features[step].record.fingerprint))
+    rejects: dict[Digest, Reject] = cached.rejects
+    number = next(number for number, each in enumerate(recipe.rounds) if step in each.steps)
+    good: dict[Digest, Task] = {}
+    untried: dict[Digest, Task] = {}
+    for ledger in chain_of(run, recipe, _WithoutStep(run, step)).follow(number):
+        if need := ledger.needs.get(step):
+            has_row = cached.find(need.work["digest"]) >= 0
+            good |= _tasks(need.work.filter(has_row))
+            if len(untried) < ENOUGH:
+                untried |= _tasks(need.work.filter(~has_row))
+        if len(good) >= ENOUGH:
+            break
+    return list(good.values()), [task for key, task in sorted(untried.items()) if key not in rejects]
+
+
+def _tasks(work: pa.Table) -> dict[Digest, Task]:
+    rows = work.drop_columns(ORIGIN)[:ENOUGH].to_pylist()
+    return {row["digest"]: Task(**row) for row in rows}

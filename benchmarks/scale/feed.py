@@ -28,10 +28,12 @@ def measure(folder, size):
             os.sync()  # or the writing would go on during the run
             with _on(cores):
                 if bare is None:  # the first layout is loose files
-                    bare = _bare_speed([root / "clips" / clip.name for clip in clips[: len(clips) // 3]], len(cores))
+                    files = [root / "clips" / clip.name for clip in clips[: len(clips) // 3]]
+                    bare, per_core = _bare_speeds(files, len(cores))
                     yield Figure(f"{codec.name}: the bare loop, against real time", round(bare), "times")
                 run = _run(root, len(clips))
             yield Figure(f"{name}: against the bare loop", seconds / run.seconds / bare, at_least=0.75)
+            yield Figure(f"{name}: the same, in processor time", seconds / run.cpu_seconds / per_core, at_least=0.75)
             yield Figure(f"{name}: cores to feed {GPU_SPEED:,} times real time", GPU_SPEED * run.cpu_seconds / seconds)
             # Each codec and each layout once, unless it is a long run anyway.
             if len(cores) == 2 and (number == turn or size > 1):
@@ -50,16 +52,18 @@ def _run(root, clips):
     return run
 
 
-def _bare_speed(files, cores):
-    """A process for each core, with its start-up left out."""
+def _bare_speeds(files, cores):
+    """By the clock, and in processor time. A process for each core, with its start-up left out."""
     with multiprocessing.get_context("fork").Pool(cores) as pool:
         started = time.monotonic()
-        return sum(pool.imap_unordered(_decode, files, chunksize=4)) / (time.monotonic() - started)
+        seconds, cpu_seconds = map(sum, zip(*pool.imap_unordered(_decode, files, chunksize=4), strict=True))
+        return seconds / (time.monotonic() - started), seconds / cpu_seconds
 
 
 def _decode(file):
+    started = time.process_time()
     samples, rate = soundfile.read(file, dtype="float32")
-    return len(soxr.resample(samples, rate, MODEL_RATE, quality="HQ")) / MODEL_RATE
+    return len(soxr.resample(samples, rate, MODEL_RATE, quality="HQ")) / MODEL_RATE, time.process_time() - started
 
 
 @contextmanager

@@ -20,10 +20,6 @@ class CacheLost(TerminalError):
 
 
 class Damaged(TerminalError):
-    """A file that prebake wrote is not as it wrote it. One of a newer format is not damaged."""
-
-
-class Damaged(TerminalError):
     """A stored file cannot be read. One of a newer format is not damaged, and must never be replaced."""
 
 

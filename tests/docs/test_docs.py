@@ -54,6 +54,8 @@ ELSEWHERE = {
     r"make (up|down|logs)\b.*": ("tests/containers/test_stack.py", "test_it_starts_closed"),
     r"make join .*": ("tests/containers/test_stack.py", "test_a_second_host_joins"),
     r"prebake \w+ recipes/raw-recordings.yaml.*": ("tests/pipeline/test_raw_recordings.py", "raw-recordings.yaml"),
+    r"prebake doctor": ("tests/doctor/test_doctor.py", "test_with_no_gpu_it_says_so"),
+    r".*python3 -m .*\bwheels\b.*|.*wheels/site python3 .*": ("tests/doctor/test_doctor.py", "test_the_listed_wheels"),
     r"prebake ui": ("tests/dags/test_ui.py", "test_it_serves_the_dags"),
     r"prebake verify .* --round-trip": ("tests/verify/test_recompute.py", "through_mimi_and_whisper"),
     r"pip install \"\.\[.*": ("tests/cli/test_install.py", "test_the_base_install_runs"),

@@ -1,6 +1,11 @@
 """`prebake doctor`, on small models: on the CPU, on a stand-in for CUDA, and on hosts that are set up wrongly."""
 
 import json
+import re
+import subprocess
+import sys
+import time
+import tomllib
 from dataclasses import replace
 
 import pytest
@@ -13,7 +18,7 @@ from prebake.features.codecs.encoder import TokenEncoder
 from prebake.features.codecs.padding import ClipPadding
 from support import mimi, teachers, vaes, whisper
 from support.cuda import stand_in_for_cuda
-from support.project import invoke
+from support.project import ROOT, invoke
 
 SMALL = {
     "Mimi": mimi.SMALL,
@@ -69,11 +74,22 @@ def test_with_no_gpu_it_says_so_and_tries_the_cpu_from_a_bare_checkout(only, mon
         assert words in result.stdout
 
 
+def test_the_listed_wheels_are_all_that_a_bare_host_lacks():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    there = {"fsspec", "huggingface-hub", "jinja2", "numpy", "pillow", "pyarrow", "pyyaml", "rich", "typer"}
+    there |= set((ROOT / "requirements/doctor.in").read_text().splitlines())
+    absent = {re.match(r"[\w-]+", each)[0] for each in project["dependencies"]} - there
+    kinds = [point.partition(":")[0] for point in project["entry-points"]["prebake.features"].values()]
+    script = f"import sys, prebake.cli, {', '.join(kinds)}; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).lower().replace("_", "-").split()
+    assert ("rapidfuzz" in imported, absent & set(imported)) == (True, set())
+
+
 @pytest.mark.parametrize(
     "name", ["Mimi", *(pytest.param(name, marks=pytest.mark.slow) for name in SMALL if name != "Mimi")]
 )
 def test_a_gpu_is_tried_in_each_precision(only, monkeypatch, name):
-    only(name, smi="echo 'NVIDIA H100, 580.95, 9.0, 81559 MiB'")
+    only(name, smi="echo 'NVIDIA H100, 580.95, 81559 MiB, 9.0'")
     with stand_in_for_cuda(monkeypatch):
         found = findings()
     [model] = found["models"]
@@ -99,17 +115,27 @@ def test_wrong_rows_and_lost_batching_are_faults(only, monkeypatch):
 
 
 def test_what_there_is_no_time_for_is_skipped_by_name(only, monkeypatch):
-    only("Mimi")
-    monkeypatch.setattr(visit, "LAST_START_SECONDS", 0)
-    assert findings()["skipped"] == {"Mimi": "time ran out"}
+    only("Mimi", "wav2vec2 base")
+    monkeypatch.setattr(visit, "MOST_SECONDS", 0.5)
+    monkeypatch.setattr(examination, "Examination", lambda *_: time.sleep(3600))
+    assert findings()["skipped"] == {"Mimi": "time ran out", "wav2vec2 base": "time ran out"}
+
+
+def test_a_model_that_fails_says_where_and_the_next_is_tried(only, monkeypatch):
+    only("Mimi", "wav2vec2 base")
+    monkeypatch.setattr(subjects, "resolve_name", lambda _: 1 / 0)
+    faults = [fault.rpartition(":")[0] for fault in findings(65)["faults"]]
+    cause = "ZeroDivisionError: division by zero (at doctor/subjects.py"
+    assert faults == [f"Mimi: {cause}", f"wav2vec2 base: {cause}"]
 
 
 @pytest.mark.parametrize(
     ("smi", "cuda", "words"),
     [
-        ("echo 'A100, 535.104.05, 8.0, 40960 MiB'", "13.0", "needs driver 580 or later, and this host has 535.104.05"),
-        ("echo 'A100, 580.95, 8.0, 40960 MiB'", None, "has no CUDA, so it cannot use the A100"),
-        ("echo 'A100, 580.95, 8.0, 40960 MiB'", "13.0", "torch finds no CUDA device"),
+        ("echo 'A100, 535.104.05, 40960 MiB, 8.0'", "13.0", "needs driver 580 or later, and this host has 535.104.05"),
+        ("echo 'A100, 580.95, 40960 MiB, 8.0'", None, "has no CUDA, so it cannot use the A100"),
+        ("echo 'A100, 580.95, 40960 MiB, 8.0'", "13.0", "torch finds no CUDA device"),
+        ("case $1 in *compute_cap*) exit 2;; esac; echo 'T4, 470.82, 15109 MiB'", "13.0", "this host has 470.82"),
         ("echo 'Driver/library version mismatch'; exit 18", "13.0", "version mismatch). Restart the host"),
     ],
 )
@@ -125,6 +151,7 @@ def test_a_card_that_torch_cannot_see_is_explained(only, monkeypatch, smi, cuda,
     [
         ((7, 0), "CUDA error: no kernel image is available", "is sm_70, and torch"),
         ((8, 9), "Failed to find C compiler.", "Install gcc"),
+        ((8, 9), "Command '['/usr/bin/gcc', 'main.c']' returned non-zero exit status 1.", "Python's headers"),
     ],
 )
 def test_a_card_that_cannot_compute_is_explained(only, monkeypatch, capability, error, words):

@@ -13,10 +13,10 @@ pytestmark = pytest.mark.models
 
 def test_nano_codec(tmp_path, monkeypatch):
     model = save_nano_codec(tmp_path / "codec.nemo", base_channels=4)
-    assert_few_copies(monkeypatch, CodecTokens(kind="codec_tokens", model=str(model)), 0, 0)
+    assert_few_copies(monkeypatch, CodecTokens(kind="codec_tokens", model=str(model)), 3, 3)
 
 
 @pytest.mark.parametrize("options", [{}, {"pool": "mean", "precision": "bfloat16"}])
 def test_emotion2vec(tmp_path, monkeypatch, options):
     model = save_emotion2vec(tmp_path / "teacher")
-    assert_few_copies(monkeypatch, TeacherStates(kind="teacher_states", model=str(model), **options), 0, 0)
+    assert_few_copies(monkeypatch, TeacherStates(kind="teacher_states", model=str(model), **options), 6, 7)

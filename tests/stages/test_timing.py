@@ -5,13 +5,14 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from prebake.features.device import GPU_BATCH_SECONDS
 from prebake.stages.batches import in_background
-from prebake.stages.timing import timing_summary
+from prebake.stages.timing import Stopwatch, describe, timing_summary
 from prebake.store.run import Run, ShardResult
 from support.project import invoke, write_clip
 
@@ -45,6 +46,31 @@ def test_each_shard_tells_the_model_s_time_from_the_rest(project):
         assert (timing.device, timing.media, timing.padding) == ("cpu", pytest.approx(shard.seconds), 0)
         assert 0 < timing.waiting <= timing.encoding - 0.02 * shard.samples
         assert (timing.start_up > 0) == (shard.number == 0)
+
+
+@pytest.mark.parametrize(
+    ("batches", "wait", "words"),
+    [
+        (0, 0, "0.0% padding"),
+        (1, 0.25, "0.0% padding"),
+        (5, 0.25, "0.0% padding; the model waited for 25.0% of the time"),
+    ],
+)
+def test_the_wait_counts_from_the_first_input_and_a_short_shard_logs_none(monkeypatch, batches, wait, words):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("prebake.stages.timing.time", clock)
+
+    def encode():
+        for _ in range(batches):
+            clock.now += 3
+            yield
+
+    watch = Stopwatch(pads=True)
+    clock.now += 100  # the first window is decoded
+    for _ in watch.busy(encode()):
+        clock.now += 1
+    timing = watch.read("cuda", 0)
+    assert (timing.waiting, timing.device_wait, describe(timing)) == (100 + batches, wait, words)
 
 
 def test_a_shard_that_does_all_its_work_ahead_has_no_model_that_waits(project):

@@ -134,8 +134,8 @@ def one_batch_on_cuda(monkeypatch, feature, clips):
 
 
 def assert_few_copies(monkeypatch, feature, copies, syncs):
-    """Of an audio kind. Three clips in a batch, so that a cost for each clip would show."""
-    rows, counts = one_batch_on_cuda(monkeypatch, feature, clips_of(0.6, 1.1, 0.8))
+    """Of an audio kind. Six clips in a batch, so that a cost for each clip would show."""
+    rows, counts = one_batch_on_cuda(monkeypatch, feature, clips_of(0.6, 1.1, 0.8, 0.7, 0.9, 1))
     assert all(isinstance(row, dict) for row in rows), rows
     assert 0 < counts["copies"] <= copies, counts
     assert 0 < counts["syncs"] <= syncs, counts

@@ -56,8 +56,8 @@ class Examination:
             speed=speed,
             against_loop=loop,
             against_padded=padded,
-            padding_waste=timing.padding / (timing.media + timing.padding),
-            device_wait=timing.waiting / timing.encoding,
+            padding_waste=timing.padding_waste,
+            device_wait=timing.device_wait,
             peak_bytes=peak_bytes(self._device),
         )
         self._findings.trials.append(trial)

@@ -10,8 +10,8 @@ from prebake.console import as_lines
 class Card:
     name: str
     driver: str
-    capability: str  # such as 7.5
     memory: str
+    capability: str = "unknown"  # such as 7.5
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ class Host:
         ]
         build = f"built for CUDA {self.cuda}" if self.cuda else "built with no CUDA"
         lines.append(f"torch: {self.torch}, {build}" if self.torch else "torch: none that works")
-        if self.device == "cpu" and not self.fault:
+        if not (self.torch or self.fault):
+            lines.append("Set $PREBAKE_WORKER_PYTHON to a Python that has the models, or run this in a model's image.")
+        elif self.device == "cpu" and not self.fault:
             lines.append("There is no GPU to use, so this is a short check on the CPU. Its speeds say little.")
         return as_lines(*lines)
 
@@ -79,7 +81,7 @@ class ModelFindings:
         rows = [["", "With the CPU", "With a lone clip", self.unit, "vs loop", "vs padded", "Padding", "Wait", "Peak"]]
         rows += [trial.cells() for trial in self.trials]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows if self.trials]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if self.after_back_off:
             lines.append(f"Made to run out of memory, it went on in smaller batches: {self.after_back_off}")
         return as_lines(self.name, *(f"  {line}" for line in lines))
@@ -100,7 +102,8 @@ class Findings:
     def as_json(self) -> dict[str, Any]:
         return {"ok": not self.faults, "faults": self.faults} | asdict(self)
 
-    def __str__(self) -> str:
-        skipped = as_lines(*(f"Skipped {name}: {why}." for name, why in self.skipped.items()))
-        verdict = as_lines(*(f"Fault: {each}" for each in self.faults)) or "All that could be tried is right."
-        return as_lines(*(as_lines(each, "") for each in (self.host, *self.models, skipped) if each), verdict)
+    @property
+    def verdict(self) -> str:
+        skipped = [f"Skipped {name}: {why}." for name, why in self.skipped.items()]
+        no_fault = "All that could be tried is right." if self.models else "No model was tried."
+        return as_lines(*skipped, *([f"Fault: {each}" for each in self.faults] or [no_fault]))

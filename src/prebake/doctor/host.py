@@ -14,7 +14,7 @@ MAX_FLOAT32_ERROR = 1e-4  # TF32 gives three times that
 
 
 def examine_host() -> Host:
-    cards, complaint = _ask_the_driver()
+    cards, complaint = _ask_the_driver("name", "driver_version", "memory.total", "compute_cap")
     if find_spec("torch") is None:
         return Host(None, None, cards, "cpu", [])
     try:
@@ -31,22 +31,21 @@ def examine_host() -> Host:
     return replace(host, precisions=["float32", *["bfloat16"] * torch.cpu._is_avx512_bf16_supported()])
 
 
-def _ask_the_driver() -> tuple[list[Card], str | None]:
-    command = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap,memory.total", "--format=csv,noheader"]
+def _ask_the_driver(*fields: str) -> tuple[list[Card], str | None]:
+    command = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader"]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=30)
     except OSError:
         return [], None
     except subprocess.TimeoutExpired:
         return [], "nvidia-smi does not answer, so the driver has hung. Restart the host."
+    if answer.returncode and "compute_cap" in fields:  # which drivers before 510 do not know
+        return _ask_the_driver(*fields[:-1])
     if answer.returncode:
         words = (answer.stdout + answer.stderr).strip().partition("\n")[0]
-        return (
-            [],
-            f"nvidia-smi fails ({words}). Restart the host after a driver upgrade, or install it again.",
-        )
-    rows = (line.rsplit(", ", 3) for line in answer.stdout.splitlines())
-    return [Card(*row) for row in rows if len(row) == 4], None
+        return [], f"nvidia-smi fails ({words}). Restart the host after a driver upgrade, or install it again."
+    rows = (line.rsplit(", ", len(fields) - 1) for line in answer.stdout.splitlines())
+    return [Card(*row) for row in rows if len(row) == len(fields)], None
 
 
 def _why_unseen(host: Host) -> str:
@@ -107,5 +106,7 @@ def _why_it_failed(host: Host, number: int, failure: Exception) -> str:
             f"The {name} is sm_{major}{minor}, and torch {host.torch} is built for sm_{min(built_for)} to "
             f"sm_{max(built_for)}. Use another card, or install a torch that is built for this one."
         )
-    advice = "Install gcc, which Triton needs" if "compiler" in words else "See with nvidia-smi what else is using it"
-    return f"GPU {number} ({name}) cannot compute: {words} {advice}."
+    advice = "See with nvidia-smi what else is using it"
+    if re.search("compiler|gcc", words):  # there is none, or it failed for want of Python.h
+        advice = "Install gcc and Python's headers, which Triton needs"
+    return f"GPU {number} ({name}) cannot compute: {words.rstrip('.')}. {advice}."

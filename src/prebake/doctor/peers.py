@@ -32,7 +32,7 @@ def time_peers(stock: Stock, corpus: Corpus, files: list[Path], device: str, pre
     def speed(at_once: int) -> float | None:
         starts = range(corpus.small, len(files) - at_once + 1, at_once)
         try:
-            if device == "cuda":  # its first call loads kernels
+            if device == "cuda" or at_once == 1:  # the first call pages in the weights, and a GPU's loads kernels
                 encode(range(starts[-1], starts[-1] + at_once))
             done, began = 0.0, time.monotonic()
             for start in starts:

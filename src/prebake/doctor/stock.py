@@ -45,7 +45,7 @@ def _mimi(path: str, device: str) -> tuple[int, Forward]:
 def _nanocodec(path: str, device: str) -> tuple[int, Forward]:
     from nemo.collections.tts.models import AudioCodecModel
 
-    model = AudioCodecModel.restore_from(path, map_location=device).eval()
+    model = AudioCodecModel.restore_from(path, map_location="cpu").to(device).eval()
 
     def forward(audio: torch.Tensor, lengths: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         tokens, frames = model.encode(audio=audio, audio_len=lengths)

@@ -1,7 +1,9 @@
 """The host, then each installed model, for as long as there is time."""
 
 import logging
+import signal
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,30 +16,34 @@ from prebake.doctor.host import examine_host
 from prebake.doctor.samples import Speech
 from prebake.features.tuning import TUNING, tuning_is_off
 
-LAST_START_SECONDS = 390  # what starts by then ends within 8 minutes
-OUT_OF_TIME = "time ran out"
+MOST_SECONDS = 420  # of 8 minutes, which leaves a slow GPU time to end its batch
 
 
-def visit() -> Findings:
+class OutOfTime(BaseException):
+    """No library takes it for a fault of its own."""
+
+
+def visit(tell: Callable[[object], None]) -> Findings:
+    """`tell` gets the host and each model as soon as they are known, so that a crash loses none of them."""
     started = time.monotonic()
     findings = Findings(host := examine_host())
-
-    def is_late() -> bool:
-        return time.monotonic() - started > LAST_START_SECONDS
-
+    tell(host)
     for subject in [] if host.fault else subjects.ON_A_GPU if host.device == "cuda" else subjects.ON_A_CPU:
         if library := subject.missing_library:
             findings.skipped[subject.name] = f"{library} is not installed"
-        elif is_late():
-            findings.skipped[subject.name] = OUT_OF_TIME
-        else:
-            log.info("Trying %s", subject.name)
-            findings.models.append(model := ModelFindings(subject.name, subject.corpus.unit))
-            try:
-                _examine(subject, findings, is_late)
-            except Exception as error:  # noqa: BLE001 - whatever it is, it is a finding, and the next model may work
-                words = str(error).strip().partition("\n")[0]
-                model.faults.append(f"{type(error).__name__}: {words}")
+            continue
+        model = ModelFindings(subject.name, subject.corpus.unit)
+        try:
+            with _until(started + MOST_SECONDS):
+                _examine(subject, model, findings)
+        except OutOfTime:
+            findings.skipped[f"the rest of {subject.name}" if model.trials else subject.name] = "time ran out"
+        except Exception as error:  # noqa: BLE001 - whatever it is, it is a finding, and the next model may work
+            model.faults.append(_in_one_line(error))
+        if model.trials or model.faults:
+            findings.models.append(model)
+        if model.trials:
+            tell(model)
     for name in ("tf32", "bfloat16"):
         if findings.models and name not in host.precisions:
             findings.skipped[name] = "this device has no hardware for it"
@@ -47,19 +53,40 @@ def visit() -> Findings:
     return findings
 
 
-def _examine(subject: subjects.Subject, findings: Findings, is_late: Callable[[], bool]) -> None:
+def _examine(subject: subjects.Subject, model: ModelFindings, findings: Findings) -> None:
     from prebake.doctor.examination import Examination
 
+    log.info("Trying %s", subject.name)
     with TemporaryDirectory(prefix="prebake-doctor-") as scratch, _warnings_only():
-        examination = Examination(subject, findings.host, Path(scratch), findings.models[-1])
+        examination = Examination(subject, findings.host, Path(scratch), model)
         for precision in findings.host.precisions:
-            if precision != "float32" and is_late():
-                findings.skipped[f"{subject.name} in {precision}"] = OUT_OF_TIME
-            else:
-                examination.try_precision(precision)
+            examination.try_precision(precision)
         has_batches = isinstance(subject.corpus, Speech) and not tuning_is_off()
-        if has_batches and not any(model.after_back_off for model in findings.models):
+        if has_batches and not any(each.after_back_off for each in findings.models):
             examination.force_back_off()
+
+
+def _in_one_line(error: Exception) -> str:
+    """With the last of prebake's lines that it passed, since the host may not be there for a second try."""
+    package = Path(__file__).parents[1]
+    *_, last = (each for each in traceback.extract_tb(error.__traceback__) if package in Path(each.filename).parents)
+    words = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {words} (at {Path(last.filename).relative_to(package)}:{last.lineno})"
+
+
+@contextmanager
+def _until(deadline: float) -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        raise OutOfTime
+
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise OutOfTime
+    handler, timer = signal.signal(signal.SIGALRM, interrupt), signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)
 
 
 @contextmanager

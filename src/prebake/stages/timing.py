@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 from prebake.media.payload import Seconds
 from prebake.store.run import Run, ShardResult, ShardTiming
 
+TELLING_SECONDS = 10  # in less, the one last commit would pass for a model that is starved
+
 T = TypeVar("T")
 
 
@@ -20,11 +22,14 @@ class Stopwatch:
         self._pads, self.waits = pads, waits
         self._started = time.monotonic()
         self._busy = self._media = self._padding = 0.0
+        self._lead_in: Seconds | None = None
 
     def busy(self, batches: Iterator[T]) -> Generator[T, None, None]:
         """Only the time that it takes to give each batch is the model's. Storing the results is not."""
         asked = time.monotonic()
         for batch in batches:
+            if self._lead_in is None:
+                self._lead_in = asked - self._started
             self._busy += time.monotonic() - asked
             yield batch
             asked = time.monotonic()
@@ -37,19 +42,23 @@ class Stopwatch:
 
     def read(self, device: str, start_up: Seconds) -> ShardTiming:
         encoding = time.monotonic() - self._started
+        waiting = encoding - self._busy if self.waits else 0.0
         return ShardTiming(
             device=device,
             start_up=start_up,
             encoding=encoding,
-            waiting=encoding - self._busy if self.waits else 0.0,
+            waiting=waiting,
             media=self._media,
             padding=self._padding,
+            lead_in=waiting if self._lead_in is None else min(self._lead_in, waiting),
         )
 
 
 def describe(timing: ShardTiming) -> str:
-    shares = _shares(timing)
-    return f"{shares['padding_waste']:.1%} padding; the model waited for {shares['device_wait']:.1%} of the time"
+    padding = f"{_shares(timing)['padding_waste']:.1%} padding"
+    if timing.encoding - timing.lead_in < TELLING_SECONDS:
+        return padding
+    return f"{padding}; the model waited for {timing.device_wait:.1%} of the time"
 
 
 def timing_summary(run_folder: Path, numbers: Sequence[int] = ()) -> list[dict[str, Any]]:
@@ -62,7 +71,4 @@ def timing_summary(run_folder: Path, numbers: Sequence[int] = ()) -> list[dict[s
 
 
 def _shares(timing: ShardTiming) -> dict[str, float]:
-    return {
-        "padding_waste": round(timing.padding / (timing.media + timing.padding or 1), 4),
-        "device_wait": round(timing.waiting / (timing.encoding or 1), 4),
-    }
+    return {"padding_waste": round(timing.padding_waste, 4), "device_wait": round(timing.device_wait, 4)}

@@ -90,6 +90,16 @@ class ShardTiming(Record):
     waiting: float  # the part of `encoding` in which the model had no input
     media: float  # the length of what was encoded
     padding: float  # what batches added to `media`
+    lead_in: float = 0.0  # the part of `waiting` before the first input, which does not grow with the shard
+
+    @property
+    def padding_waste(self) -> float:
+        return self.padding / (self.media + self.padding or 1)
+
+    @property
+    def device_wait(self) -> float:
+        """From the model's first input on, so that a short shard tells how a long one would go."""
+        return (self.waiting - self.lead_in) / (self.encoding - self.lead_in or 1)
 
 
 class ShardResult(RunDocument):

@@ -35,6 +35,9 @@ FORMATS = {
     "mpeg4.avi": ["-c:v", "mpeg4", "-g", 8, "-bf", 2],
     "a.flv": H264,
     "a.wmv": ["-c:v", "wmv2", "-g", 8],
+    "a.ts": H264,
+    "a.m2ts": H264,
+    "a.ogv": ["-c:v", "libtheora", "-g", 8],
 }
 
 
@@ -117,7 +120,7 @@ def test_the_header_gives_the_length(video):
 
 def test_a_cut_off_video(video):
     data = video.read_bytes()
-    assert {reason(decode_video, data[:end], 1) for end in (len(data) // 2, -9)} == {"truncated"}
+    assert {reason(decode_video, data[:end], 1) for end in (len(data) // 2 + 1, -9)} == {"truncated"}
     blanked = data[: len(data) * 6 // 10].ljust(len(data), b"\0")  # as an interrupted download leaves it
     assert {reason(decode_video, blanked, 99, keep) for keep in ("first", "last")} == {"truncated"}
 

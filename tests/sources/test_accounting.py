@@ -13,7 +13,7 @@ from support.sources import Scan, audio, following, json_lines, refusal, speech_
 FRAMES = [{"kind": "frames"}]
 
 
-@pytest.mark.parametrize("form", ["BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM"])
+@pytest.mark.parametrize("form", ["BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM", "TGA", "PCX", "QOI", "SGI"])
 def test_the_images_that_pillow_reads(form):
     data = saved(original := np.full_like(picture(), (200, 90, 30)), form)
     assert is_image(data[:12])
@@ -91,6 +91,9 @@ def lists(train, other):
         ({"a.wav": 0, "a.txt": "One clip.", "b.wav": 1, "val_list.txt": "b.wav|Two clips."}, "validation"),
         ({"train2017/a.wav": 0, "val2017/b.wav": 1}, "validation"),
         ({"a.wav": 0, "x/test_set/b.wav": 1}, "test"),
+        ({"TrainData/a.wav": 0, "TestData/b.wav": 1}, "test"),
+        ({"train/a.wav": 0, "test_seen/b.wav": 1}, "test"),
+        (lists("metadata.csv", "val_list.txt"), "validation"),
         ({"clean_trainset_28spk_wav/a.wav": 0, "clean_testset_wav/b.wav": 1}, "test"),
         ({"a.wav": 0, "test-drive/b.wav": 1}, "train"),
     ],
@@ -103,6 +106,13 @@ def test_a_split_by_a_loose_name_is_said(project, files, split):
     assert (told.splits, told.guesses) == (scan.splits, "")
     source["as_split"] = dict.fromkeys(source["as_split"], "extra")
     assert set(Scan(project, source).splits.values()) == {"train", "extra"}
+
+
+def test_a_held_out_list_moves_rows_of_the_main_table(project):
+    write_files(project.clips, lists("metadata.csv", "val_list.txt") | {"metadata.csv": "a|One clip.\nb|Two clips."})
+    scan = Scan(project)
+    assert scan.splits == {"a.wav": "train", "b.wav": "validation"}
+    assert "puts 1 row of another table in 'validation'" in scan.guesses
 
 
 def test_lists_give_splits_on_the_hub_too(project, hub):

@@ -55,8 +55,11 @@ def supervision(name, start, duration, text):
             {"metadata.json": '{\n "a.wav": "One.",\n "b": "Two."\n}', "a.wav": 0, "b.wav": 1},
             {"a.wav": "One.", "b.wav": "Two."},
         ),
+        ({"etc/txt.done.data": '( a "One, two." )\n', "wav/a.wav": 0}, {"wav/a.wav": "One, two."}),
+        ({"transcript_utf8.txt": "B_01:水をください。\n", "wav/B_01.wav": 0}, {"wav/B_01.wav": "水をください。"}),
+        ({"transcripts/a.txt": "One.", "a.wav": 0}, {"a.wav": "One."}),
     ],
-    ids=["Kaldi", "AISHELL", "id and text", "VCTK", "Emilia", "keyed JSON"],
+    ids=["Kaldi", "AISHELL", "id and text", "VCTK", "Emilia", "keyed JSON", "Festival", "JSUT", "texts below"],
 )
 def test_speech_gets_its_text(project, files, texts):
     write_files(project.clips, files)

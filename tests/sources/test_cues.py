@@ -43,6 +43,7 @@ def whisper(cues):
         ("talk.wav.vtt", ROLLING),
         ("talk.TextGrid", textgrid(phones=[(0.5, 1, "dh")], sentence=[(0, 0.5, ""), *CUES]).encode("utf-16")),
         ("talk.json", whisper(CUES)),
+        ("talk.json", json.dumps(json.loads(whisper(CUES))["segments"])),
     ],
     ids=lambda value: str(value)[:14],
 )
@@ -55,6 +56,13 @@ def test_each_cue_is_a_sample(project, name, data):
     assert scan.source.skipped == {"no_row": 1}
     assert "cues: false" in scan.guesses
     assert set(Scan(project, {"path": "clips", "cues": False}).rows) == {"talk.wav", "other.wav"}
+
+
+def test_cues_divide_a_table_s_row_and_a_recording_that_is_named_alone(project):
+    write_files(project.clips, {"talk.wav": TALK, "talk.srt": SRT, "metadata.csv": "file_name,show\ntalk.wav,news"})
+    assert Scan(project).texts == Scan(project, {"path": "clips/talk.wav"}).texts == TEXTS
+    assert {row["show"] for row in Scan(project).rows.values()} == {"news"}
+    assert "Give its recording as `path`" in refusal(project, {"path": "clips/talk.srt"})
 
 
 def test_a_clips_own_transcript_stays_until_cues_are_asked_for(project):

@@ -36,6 +36,9 @@ HEADERLESS = {
     f"a1|{HINDI[:-2]}|7": HINDI[:-2],
     f"a1.wav|anna|EN| {KETTLE}": f" {KETTLE}",
     "a1|你好|ni3 hao3": "你好",
+    f"a1|Speaker A|{KETTLE}": KETTLE,
+    "a1|{DH AH0 K EH1 T AH0 L}|the kettle": "the kettle",
+    "a1|Mary Ann Smith|Yes.": "Yes.",
     "a1|OK": "OK",
     "wavs/a1.wav|yes": "yes",
     "wavs/a1.wav|1": None,
@@ -58,6 +61,8 @@ def test_the_text_of_a_table_with_no_header(project, table, text):
         (f"a1|{KETTLE}", KETTLE),
         ("a1|In 1455. |In fourteen fifty-five. \na2|Then|Then\na3|Now", "In 1455. "),
         ("a1|77|seventy seven\na2|12|twelve", "77"),
+        ("a1|77|77\na2|12|12", "77"),
+        ("file_name,text\na1.wav,notes.txt", "notes.txt"),
         (f"a1|{HINDI}\na2|हाँ जी |", HINDI),
         ("a1|पानी उबल रहा है |", "पानी उबल रहा है |"),
         (f"file_name|text\na1|{HINDI}", HINDI),
@@ -97,6 +102,8 @@ def test_transcripts_that_a_column_names(project):
         ({"wavs/a.TXT": f"0 16000 {KETTLE}\n"}, {"wavs/a.wav": KETTLE}),
         ({"wavs/a.lab": "0 2000 the\n2000 9000 kettle\n"}, {"wavs/a.wav": "the kettle"}),
         ({"metadata.csv": "file_name,age\na.wav,8", "wavs/a.txt": "0.0\t0.02\tone"}, {"wavs/a.wav#0.0-0.02": "one"}),
+        ({"wavs/a.lab": "800 2000 the\n2000 9000 kettle\n"}, {"wavs/a.wav": "the kettle"}),
+        ({"wavs/a.txt": "0.0 0.02 one\n0.02 0.05 two"}, {"wavs/a.wav#0.0-0.02": "one", "wavs/a.wav#0.02-0.03": "two"}),
         ({"wavs/a.txt": "12 1500 people came"}, {"wavs/a.wav": "12 1500 people came"}),
         (
             {"wavs/a.txt": "0.000000\t0.020000\tone\n\\\t10.0\t90.0\n0.020000\t0.050000\ttwo\n"},
@@ -115,8 +122,18 @@ def test_numbers_that_were_taken_for_times_can_be_kept(project):
 
 
 def test_a_folder_in_a_tar_is_not_taken_for_webdataset(project):
-    write_files(project.clips, {"lj.tar": tar({"LJ/metadata.csv": f"a|{KETTLE}", "LJ/wavs/a.wav": 0})})
-    assert "holds the table LJ/metadata.csv" in refusal(project)
+    write_files(project.clips, {"LJ.tar": tar({"LJ/metadata.csv": f"a|{KETTLE}", "LJ/wavs/a.wav": 0})})
+    assert Scan(project).texts == Scan(project, {"path": "clips/LJ.tar"}).texts == {"LJ/wavs/a.wav": KETTLE}
+
+
+def test_a_line_among_labels_that_is_none_is_named(project):
+    write_files(project.clips, {"a.wav": 0, "a.txt": "0.0\t0.01\tone\n0.01\t0.02\ttwo\nthree"})
+    assert "'three' is not a label's start, end and text" in refusal(project)
+
+
+def test_text_that_no_table_leads_to_is_warned_of(project):
+    write_files(project.clips, {"a.wav": 0, "metadata.csv": "file_name,age\na.wav,8", "all.stm": "a 1 s 0 1 one"})
+    assert "all.stm is not read" in invoke("run", project.recipe).stderr
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def test_a_table_past_a_limit(project, name, make, message):
         ("transcripts.txt", "a.wav,one\n", 33 << 30, "over 32 GB"),
         ("metadata.csv", "a.wav,one\n", 8 << 30, "NUL bytes"),
         ("a.txt", "one", 1 << 30, "over 64 MB"),
-        ("a.tar", tar_header("a.txt", 1 << 30), 2 << 30, "over 64 MB"),
+        ("a.tar", tar_header("a.wav", 0) + tar_header("a.txt", 1 << 30), 2 << 30, "over 64 MB"),
     ],
     ids=["a table", "a table found by its rows", "zeros", "a transcript", "in a tar"],
 )

@@ -1,12 +1,14 @@
 """Any table's times: spans of long files, and metadata of ready-cut clips."""
 
+import json
+
 import pytest
 
 from prebake.errors import Reject
 from prebake.media.payload import Span
 from prebake.media.video import Selection, read_video
 from support.clips import noise_frames, write_lossless
-from support.sources import Scan, audio, following, json_lines, refusal, write_files
+from support.sources import Scan, audio, following, json_lines, parquet, refusal, tar, write_files
 
 FRAMES = [{"kind": "frames", "resolution": "original"}]
 
@@ -28,6 +30,8 @@ def listing(project, table, name="metadata.csv"):
         ("begin;stop", "1.1E+00;2.3E+00"),
         ("from;to", "1.1;2.3"),
         ("start_ms;end_ms", "1100;2300"),
+        ("t0;t1", "1.1s;2300 ms"),
+        ("start;length", "1.1;1.2"),
     ],
 )
 def test_one_row_selects_a_span_that_fits_a_longer_file(project, header, times):
@@ -52,6 +56,21 @@ def test_a_ready_cut_clip_keeps_its_times_as_metadata(project, table):
     scan = Scan(listing(project, table))
     assert (scan.samples["a.wav"]["location"]["offset"], "stay metadata" in scan.guesses) == (None, True)
     assert Scan(project, {"path": "clips", "times": False}).rows == scan.rows
+
+
+def test_each_column_may_have_its_own_unit(project):
+    assert list(Scan(listing(project, "file_name,start,duration_ms\na.wav,1.1,1200")).rows) == ["a.wav#1.1-1.2"]
+
+
+@pytest.mark.parametrize("form", ["parquet", "tar", "json"])
+def test_times_beside_embedded_media_and_in_sidecars(project, form):
+    clip, times = audio(0, 3, 2000), {"start": 1.0, "end": 2.5}
+    pair = {"a.wav": clip, "a.json": json.dumps(times | {"text": "one"})}
+    row = {"audio": [{"bytes": clip, "path": "a.wav"}]} | {name: [each] for name, each in times.items()}
+    files = {"parquet": {"a.parquet": parquet(row)}, "tar": {"a.tar": tar(pair)}, "json": pair}
+    write_files(project.clips, files[form])
+    assert project.run()["seconds_kept"] == pytest.approx(1.5)
+    assert [(row["offset"], row["duration"]) for row in project.rows().values()] == [(1, 1.5)]
 
 
 def test_several_rows_of_a_file_are_spans_even_with_ids(project):

@@ -21,7 +21,7 @@ from prebake.media.sound.track import HELD, MAX_SECONDS
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".rf64", ".w64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac"}
     | {".aif", ".aiff", ".aifc", ".au", ".caf", ".sph", ".wma", ".m4b", ".mka", ".weba", ".mp2", ".ac3", ".amr", ".wv"}
-    | {".ape", ".spx"}
+    | {".ape", ".spx", ".bwf", ".nist", ".snd", ".voc", ".mpga", ".adts", ".awb", ".eac3", ".dts", ".tta"}
 )
 LONG_SAMPLES = 1 << 24  # 64 MB. With no memory for a shorter clip, it is the machine that is at fault
 _LEAST_BYTES_PER_SECOND = 500  # Opus takes more, so a header that promises less is wrong

@@ -1,14 +1,18 @@
-"""What a video's header promises, read with no decoder: download has no defence against one that hangs."""
+"""What a video's header promises, read with no decoder where it can be: download has no defence against a hang."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
+import av
+
 from prebake.media.image import is_image
 from prebake.media.payload import Seconds
-from prebake.media.timeline import MAX_VIDEO_SECONDS
+from prebake.media.sound.headers import has_cut_container
+from prebake.media.timeline import MAX_VIDEO_SECONDS, STREAMS
 
 _HEAD_BYTES = 8192
 _MOST_BOXES = 4096
@@ -16,6 +20,7 @@ _USUAL_BYTES_PER_SECOND = 250_000  # 2 Mbit/s
 _MATROSKA = b"\x1aE\xdf\xa3"
 _SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 _FLV, _ASF, _ASF_PROPERTIES = b"FLV", b"\x30\x26\xb2\x75", b"\xa1\xdc\xab\x8c\x47\xa9"
+_STREAM = re.compile(rb"\0\0\x01\xba|(?:....)?G.{187}(?:....)?G|OggS|\x06\x0e\x2b\x34|YUV4MPEG2", re.S)
 _HEIF_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _UNREADABLE = (struct.error, ValueError, ZeroDivisionError, KeyError, IndexError)
 
@@ -43,6 +48,12 @@ def is_cut_off(file: BinaryIO) -> bool:
         if head.startswith(_MATROSKA):
             _, body, length = _element(file, head.index(_SEGMENT))
             return length is not None and body + length > size
+        if head.startswith(b"OggS"):
+            return has_cut_container(file)
+        for lead, packet in ((0, 188), (4, 192)):  # MPEG's transport streams
+            if head[lead : 4 * packet : packet] == b"GGGG":
+                file.seek(size - 188)
+                return file.read(1) != b"G"
         return any(kind in (b"mdat", b"moof") and end > size for kind, _, end in _boxes(file, size))
     return False
 
@@ -100,6 +111,11 @@ def _stated_seconds(file: BinaryIO, head: bytes, size: int) -> Seconds:
         return float(frames * microseconds / 1e6)
     if head.startswith((_FLV, _ASF)):
         return _flv_or_asf(head)[1]
+    if _STREAM.match(head) and head[4:8] != b"ftyp" and not head.startswith(_MATROSKA):  # no header states its length
+        file.seek(0)
+        only = {"format_whitelist": ",".join(STREAMS)}
+        with suppress(av.FFmpegError), av.open(file, "r", container_options=only) as each:
+            return float((each.duration or 0) / av.time_base)
     if head.startswith(_MATROSKA):
         scale = head.index(b"\x2a\xd7\xb1") + 4
         nanoseconds = int.from_bytes(head[scale : scale + (head[scale - 1] & 0x7F)])

@@ -14,15 +14,17 @@ from prebake.media.resize import Pixels
 
 IMAGE_SUFFIXES = frozenset(
     {".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".jp2"}
-    | {".ppm", ".pgm"}
+    | {".j2k", ".jpx", ".mpo", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".pcx", ".qoi", ".dds", ".sgi", ".ico"}
 )
 MAX_PIXELS = 1 << 26  # 8192×8192, in an image or a video's frame
 MAX_IMAGE_BYTES = 512 << 20
 BACKGROUND = "white"  # shows through transparent pixels
 
-_FORMATS = ["PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM"]  # not EPS, which runs a program
+_FORMATS = "PNG JPEG WEBP BMP GIF TIFF AVIF JPEG2000 PPM PCX QOI DDS SGI ICO TGA"  # not EPS, which runs a program
 _OPENING = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP|BM....\0\0|GIF8|II[*+]\0|MM\0[*+]|....ftypavi[fs]|\0\0\0\x0cjP  |P[1-6]\s",
+    rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP|BM....\0\0|GIF8|II[*+]\0|MM\0[*+]|....ftypavi[fs]|\0\0\0\x0cjP  |P[1-6]\s"
+    rb"|\xffO\xffQ|\n[\0-\5]\x01[\1\2\4\x08]|qoif|DDS \||\x01\xda[\0\1][\1\2]|\0\0\x01\0[^\0]\0"
+    rb"|.\0[\2\3\n\x0b]\0{5}|.\x01[\1\t]\0\0..[\x0f\x10\x18\x20]",  # TGA has no mark, only a likely header
     re.S,
 )
 _DAMAGE = (
@@ -32,6 +34,7 @@ _DAMAGE = (
     EOFError,
     RuntimeError,
     TypeError,
+    IndexError,
     struct.error,
 )  # how Pillow's decoders complain
 _UPRIGHT = {
@@ -62,7 +65,7 @@ def decode_image(data: bytes, upright: bool = True) -> Pixels:
     if not data:
         raise Reject("empty", "the file has no bytes")
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS.split()) as image:
             check_pixels(*image.size)
             image.load()
             return pixels_of(image, upright)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 import av
@@ -14,6 +15,7 @@ from prebake.media.payload import Seconds
 
 DEFAULT_FPS = 24
 MAX_VIDEO_SECONDS = 6 * 3600
+STREAMS = ("mpeg", "mpegts", "ogg", "mxf", "yuv4mpegpipe")  # in which a seek need not land on a known frame
 _END_SLACK = 0.25  # seconds that a whole file may fall short of its header, beyond two frames
 
 
@@ -36,9 +38,11 @@ class Timeline:
         check_pixels(self.stream.width, self.stream.height)
         self.stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}  # a header can lie
         self.stream.codec_context.thread_count = 1  # with more, damage shows differently from run to run
-        self.fps = float(self.stream.average_rate or DEFAULT_FPS)
+        stated_rate = self.stream.guessed_rate if file.format.name == "ogg" else None
+        self.fps = float(self.stream.average_rate or stated_rate or DEFAULT_FPS)
         self._tick = float(self.stream.time_base or 1)
         self._is_avi, self._is_matroska = file.format.name == "avi", "matroska" in file.format.name
+        self._is_stream, self._resume = file.format.name in STREAMS, -math.inf
         self.demuxed: tuple[int, float] = (0, 0)  # the offsets in the file that were read since the last seek
         _check_length(self._stated_end() - (self.stream.start_time or 0) * self._tick)
         self._unread = self._decode()
@@ -79,12 +83,18 @@ class Timeline:
 
     def _seek(self, time: Seconds) -> None:
         self._head = None
+        if self._is_stream:
+            self._resume = time
+            self._file.seek(0, unsupported_byte_offset=self._file.format.name.startswith("mpeg"))
+            return
         earliest = 0 if self._is_avi else self.stream.start_time or 0
         self._file.seek(round(max(time / self._tick, earliest)), stream=self.stream)
 
     def _decode(self) -> Iterator[tuple[av.VideoFrame, Seconds]]:
         time = None
-        for packet in self._packets():
+        for packet in dropwhile(self._is_too_early, self._packets()):
+            if packet.pts is not None and not packet.size:  # Theora's way to repeat a frame
+                continue
             for frame in self.stream.codec_context.decode(packet):
                 if frame.is_corrupt or packet.is_corrupt:
                     raise Reject("truncated", "the video is cut off or damaged")
@@ -92,6 +102,11 @@ class Timeline:
                 expected: Seconds = 0 if time is None else time + 1 / self.fps
                 time = expected if stamp is None else max(stamp * self._tick, -math.inf if time is None else time)
                 yield frame, time
+
+    def _is_too_early(self, packet: "av.Packet[av.VideoStream]") -> bool:
+        """A stream is read from its start, and decoded from a key frame that states its time."""
+        is_key = packet.is_keyframe and packet.pts is not None and packet.pts * self._tick >= self._resume
+        return self._resume > -math.inf and not is_key
 
     def _packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
         first = reached = None
@@ -102,7 +117,8 @@ class Timeline:
                 stop = (stamp + (packet.duration or 0)) * self._tick
                 reached = stop if reached is None else max(reached, stop)
             yield packet
-        if self._is_matroska:  # it states the length of its longest stream, and often not how long a frame lasts
+        # Matroska states the length of its longest stream, and often not how long a frame lasts. A stream states none.
+        if self._is_matroska or self._is_stream:
             return
         if reached is not None and reached < (stated := self._stated_end()) - _END_SLACK - 2 / self.fps:
             raise Reject("truncated", f"the header says {stated:.2f} s, and the file holds {reached:.2f} s")

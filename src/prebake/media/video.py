@@ -16,12 +16,15 @@ from prebake.media.image import HDR_TRANSFERS
 from prebake.media.payload import Seconds, Span
 from prebake.media.picture import Picture, Screen
 from prebake.media.sizes import Size
-from prebake.media.timeline import Timeline
+from prebake.media.timeline import STREAMS, Timeline
 
-# Not MPEG streams or Ogg: a seek in those does not land on a known frame.
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".wmv"})
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".asf"}
+    | {".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".ogv", ".mxf", ".y4m"}
+)
 # Only these of FFmpeg's demuxers: others, such as playlists, would open further files or addresses.
-_CONTAINERS = {"format_whitelist": "mov,matroska,avi,flv,asf"}
+VIDEO_DEMUXERS = f"mov,matroska,avi,flv,asf,{','.join(STREAMS)}"
+_CONTAINERS = {"format_whitelist": VIDEO_DEMUXERS}
 _OVERRUN = 0.1  # seconds beyond two frames; tables round their times, and not every last frame states its length
 _ROUNDING = 0.00075  # seconds; Matroska rounds its timestamps to the millisecond
 

@@ -92,7 +92,7 @@ def write_starter(source: str, output: Path | None, model: str | None) -> Path:
             "transcribes each clip and keeps the clean ones. To use them whole, take out `cut:`.",
             duration(seconds),
         )
-    elif media is VISUAL and seconds > LONG_SECONDS:
+    elif seconds > LONG_SECONDS and not media.is_sound:
         log.info(
             "The recipe takes each video's first frames. For their speech instead, add `cut: {kind: speech}`, and make "
             "the features `transcript`, `speech_quality` and `codec_tokens`."
@@ -143,7 +143,7 @@ def _feature(media: Medium, model: str | None) -> str:
 
 
 # A source that is there, but ambiguous, is mended in the recipe, so the user needs the file.
-_ASKS_FOR_A_KEY = re.compile(r"`(columns|config|split|root|encoding|times|as_split):")
+_ASKS_FOR_A_KEY = re.compile(r"`(columns|config|split|root|encoding|times|cues|as_split):")
 
 
 def _recognise(source: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Unpacks a zip or a compressed tar into the workspace. Members are stored by number, so no name is ever a path."""
+"""Unpacks a zip or a tar into the workspace. Members are stored by number, so no name is ever a path."""
 
 import json
 import lzma

@@ -13,6 +13,7 @@ from prebake.sources.layouts.corpora import kaldi_lists, lhotse_manifests
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
 from prebake.sources.layouts.scenes import scene_layout
 from prebake.sources.layouts.table_names import named_tables
+from prebake.sources.layouts.webdataset import holds_a_folder
 from prebake.sources.listing import select
 from prebake.sources.reading import Reading
 from prebake.sources.tables.records import TABLE_SUFFIXES
@@ -52,7 +53,7 @@ class FolderSource(Source):
             FolderTree(self.root or self._folder, workspace, media, evidence, Reading(self)), evidence
         )
         wanted = Wanted(self.columns, self.split, whole=limit is None, is_cut=bool(self.cut))
-        is_named = self.path.is_file() and not is_archive(self.path.name)
+        is_named = self.path.is_file() and not (isinstance(tree, UnpackedTree) and tree.alone)
         if media.in_scenes:
             if self.root:
                 raise TerminalError(f"{self.path}: scenes keep their files beside their cameras. Take out `root`.")
@@ -65,12 +66,15 @@ class FolderSource(Source):
         return replace(select(self, tree, layout, limit, origin=printable(self.path.name)), evidence=evidence)
 
     def _unpacked(self, tree: FolderTree, evidence: Evidence | None) -> Tree:
-        alone = self.path.is_file() and is_archive(self.path.name)
+        is_tar = suffix_of(name := self.path.name) == ".tar"
+        alone = self.path.is_file() and (
+            is_archive(name) or (is_tar and not self.root and holds_a_folder(tree, name, self.columns))
+        )
         if alone and self.root:
             raise TerminalError(f"{self.path}: an archive holds its own files. Take out `root`.")
         if self.path.is_file() and not alone and suffix_of(self.path.name) not in TABLE_SUFFIXES - {".parquet"}:
             return tree
-        if not (archives := [self.path.name] if alone else archives_to_unpack(tree)):
+        if not (archives := [name] if alone else archives_to_unpack(tree, self.columns)):
             return tree
         unpacked = UnpackedTree(tree, archives, alone)
         if evidence is not None:

@@ -62,6 +62,13 @@ class ListedRow:
         return [self.name, *self.companions.values()]
 
 
+class Cue(NamedTuple):
+    start: Any
+    end: Any
+    text: str
+    speaker: str | None = None
+
+
 class Section(NamedTuple):
     """Some of a layout's rows, of which the outcome is remembered."""
 

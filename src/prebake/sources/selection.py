@@ -184,4 +184,4 @@ def key_of(row: ListedRow, span: Span | None = None) -> str:
 
 def _substance(row: ListedRow) -> str:
     media = row.content.digest if isinstance(row.content, Content) else row.name
-    return digest_of_values(media, row.metadata, row.split)
+    return digest_of_values(media, {name: each for name, each in row.metadata.items() if each is not None}, row.split)

@@ -17,6 +17,7 @@ _SAYS_NOTHING = re.compile(
     r"(set|split|list|file|filelist|data|dataset|metadata|manifest|label|annotation|caption|transcript|transcription"
     r"|text|audio|wav|clip|image|img|video|shard|part)s?"
 )
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _RUN_TOGETHER = re.compile(rf"({'|'.join(USUAL_SPLITS)})(?={_SAYS_NOTHING.pattern}(?![a-z]))")
 
 
@@ -48,7 +49,11 @@ class SplitNames:
             return told
         if not split or all(map(_SAYS_NOTHING.fullmatch, words)):
             return split
+        words |= set() if suffix else {""}  # a folder needs only a plain `train` beside it
         return split if any(self._worded(folder)[word, suffix] - {split} for word in words) else None
+
+    def says_a_split(self, table: str) -> str | None:
+        return split_by_table(table) or self.guessed(table)
 
     def is_held_out(self, table: str) -> bool:
         """Such as `val_list.txt`, which may name a few files and leave the rest to other tables, or to none."""
@@ -82,7 +87,7 @@ class SplitNames:
 def _splits_by_word(names: Iterable[str]) -> dict[tuple[str, str], set[str]]:
     found = defaultdict(set)
     for split, words, suffix in map(_parsed, names):
-        for word in words if split else ():
+        for word in (words or [""]) if split else ():
             found[word, suffix].add(str(split))
     return found
 
@@ -94,6 +99,7 @@ def _prefix(name: str) -> str | None:
 def _parsed(name: str) -> tuple[str | None, set[str], str]:
     """The one split that it names, its other words, and its extension."""
     suffix = suffix_of(name) if re.search(r"\.(txt|list|[ctp]sv|(nd)?jsonl?|parquet|tar)$", name.lower()) else ""
-    words = re.findall(r"[^\W\d_]+", _RUN_TOGETHER.sub(r"\1 ", name.lower().removesuffix(suffix)))
+    stem = _HUMP.sub(" ", name).lower().removesuffix(suffix)
+    words = re.findall(r"[^\W\d_]+", _RUN_TOGETHER.sub(r"\1 ", stem))
     splits = {USUAL_SPLITS[word] for word in words if word in USUAL_SPLITS}
     return splits.pop() if len(splits) == 1 else None, set(words) - USUAL_SPLITS.keys(), suffix

@@ -8,27 +8,32 @@ from pathlib import Path
 
 from prebake.errors import Reject, TerminalError
 from prebake.media.kinds import is_media, suffix_of
-from prebake.sources.archives import ARCHIVE_SUFFIXES, is_archive, members_of, unpack
+from prebake.sources.archives import ARCHIVE_SUFFIXES, members_of, unpack
+from prebake.sources.columns import Columns
+from prebake.sources.layouts.webdataset import holds_a_folder
 from prebake.sources.rows import Content
 from prebake.sources.tree import Tree
 
-_SUFFIX = re.compile(f"({'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})$", re.I)
+_SUFFIX = re.compile(f"({'|'.join(map(re.escape, (*ARCHIVE_SUFFIXES, '.tar')))})$", re.I)
 
 
-def archives_to_unpack(tree: Tree) -> list[str]:
+def archives_to_unpack(tree: Tree, columns: Columns) -> list[str]:
     """None if the source has media, or WebDataset's tars, outside them."""
-    if any((is_media(name) and not tree.media.cannot_read(name)) or suffix_of(name) == ".tar" for name in tree.names):
+    if any(is_media(name) and not tree.media.cannot_read(name) for name in tree.names):
         return []
     if any(suffix_of(name) == ".parquet" and "metadata" not in name for name in tree.names):
         return []
-    return [name for name in tree.names if is_archive(name) and not tree.is_linked_again(name)]
+    tars = [name for name in tree.names if suffix_of(name) == ".tar"]
+    if tars and not (tree.media.in_scenes or holds_a_folder(tree, tars[0], columns)):
+        return []
+    return [name for name in tree.names if _SUFFIX.search(name) and not tree.is_linked_again(name)]
 
 
 class UnpackedTree(Tree):
     def __init__(self, outer: Tree, archives: list[str], alone: bool = False, hashes: Mapping[str, str] = {}) -> None:
         """`alone` says that the source is the one archive. `hashes` spare fetching one that is unpacked already."""
         self.root, self.workspace, self.media, self.reading = outer.root, outer.workspace, outer.media, outer.reading
-        self._outer, self._alone = outer, archives[0] if alone else None
+        self._outer, self.alone = outer, archives[0] if alone else None
         self._members: dict[str, tuple[str, str, Path]] = {}  # the archive, the name within it, and the copy
         self._loose = set() if alone else set(outer.names) - set(archives)
         self.folders = [self.workspace.unpacked(hashes.get(name) or _digest(outer, name)) for name in archives]
@@ -47,7 +52,7 @@ class UnpackedTree(Tree):
 
     def describe(self, name: str = "") -> str:
         if name not in self._members:
-            return self._outer.describe(self._alone or name)
+            return self._outer.describe(self.alone or name)
         archive, inner, _ = self._members[name]
         return self._outer.describe(f"{archive}/{inner}")
 

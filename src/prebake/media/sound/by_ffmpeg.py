@@ -13,12 +13,12 @@ from av.stream import Discard
 from prebake.errors import Reject
 from prebake.media.payload import Payload, Seconds
 from prebake.media.sound.track import BLOCK_VALUES, NO_LIMIT, Channels, Limit, Track, check_whole
-from prebake.media.video import Forgiving
+from prebake.media.video import VIDEO_DEMUXERS, Forgiving
 
 _UNCOUNTED_VALUES = 1 << 24  # a stream is measured by its packets once it has given this many
 # Only these of FFmpeg's demuxers: others, such as playlists, would open further files or addresses.
 _CONTAINERS = {
-    "format_whitelist": "wav,w64,aiff,au,caf,nistsphere,flac,mp3,ogg,mov,aac,asf,matroska,avi,ac3,amr,wv,ape,flv"
+    "format_whitelist": f"wav,w64,aiff,au,caf,nistsphere,flac,mp3,aac,ac3,eac3,dts,tta,amr,wv,ape,{VIDEO_DEMUXERS}"
 }
 
 

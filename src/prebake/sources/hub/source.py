@@ -12,16 +12,17 @@ from prebake.hub import DatasetId
 from prebake.media.kinds import Medium, is_media, suffix_of
 from prebake.sources.archives import is_archive
 from prebake.sources.base import Listing, Source
+from prebake.sources.columns import Columns
 from prebake.sources.hub.configs import FilesBySplit, choose_config, files_by_split, read_configs
 from prebake.sources.hub.files import HubTree
-from prebake.sources.hub.packed import layout_of_packed
+from prebake.sources.hub.packed import has_folders_in_tars, layout_of_packed
 from prebake.sources.hub.remote import take_snapshot
 from prebake.sources.hub.stock import HubStock
 from prebake.sources.layouts.corpora.kaldi import KALDI_FILE
 from prebake.sources.layouts.detection import Wanted, find_layout, layout_of
 from prebake.sources.layouts.finder import is_for_tables
-from prebake.sources.layouts.loose import warn_of_unread_text
 from prebake.sources.layouts.scenes import scene_layout
+from prebake.sources.layouts.unread import warn_of_unread_text
 from prebake.sources.listing import select
 from prebake.sources.reading import Reading
 from prebake.sources.rows import Layout, ListedRow
@@ -67,7 +68,7 @@ class HubSource(Source):
         names = [name for name in repo.snapshot.files if name.startswith(folder) and not is_hidden(name)]
         if folder and not names:
             raise TerminalError(f"{self.hub} has no folder {self.config!r}, which `config` names. Correct that.")
-        tree = _unpacked(replace(repo, visible=names))
+        tree = _unpacked(replace(repo, visible=names), self.columns)
         return tree, scene_layout(tree, self.columns)
 
     def _as_datasets_would(self, repo: HubTree, limit: int | None) -> tuple[Tree, Layout]:
@@ -123,9 +124,12 @@ class HubSource(Source):
             tree = replace(repo, visible=visible, splits=owners)
             layout = find_layout(tree, wanted)
             return tree, replace(layout, rows=_in_these_splits(layout, tree), sections=None)
-        if not packed and (archives := list(filter(is_archive, owners))):
+        tars = sorted(name for name in owners if suffix_of(name) == ".tar")
+        is_unpacked = not packed or (packed == ".tar" and has_folders_in_tars(repo, tars, self.columns))
+        if is_unpacked and (archives := [*filter(is_archive, owners), *tars]):
             names = [name for name in names if not (is_archive(name) or self._is_of_another_split(name))]
-            unpacked = _unpacked(replace(repo, visible=_with_their_tables(archives, names, owners), splits=owners))
+            visible = _with_their_tables(archives, names, owners)
+            unpacked = _unpacked(replace(repo, visible=visible, splits=owners), self.columns)
             return unpacked, find_layout(unpacked, wanted)
         tree = replace(repo, visible=names, splits=owners)
         tables = TABLE_SUFFIXES - {".txt"} if any(map(repo.media.holds, names)) else ()
@@ -145,8 +149,8 @@ class HubSource(Source):
         return bool(self.split and split and not is_same_split(split, self.split))
 
 
-def _unpacked(tree: HubTree) -> Tree:
-    if not (files := {name: tree.snapshot.files[name] for name in archives_to_unpack(tree)}):
+def _unpacked(tree: HubTree, columns: Columns) -> Tree:
+    if not (files := {name: tree.snapshot.files[name] for name in archives_to_unpack(tree, columns)}):
         return tree
     if tree.stock and tree.stock.budget and 2 * sum(file.size for file in files.values()) > tree.stock.budget:
         raise TerminalError(

@@ -1,29 +1,30 @@
 """Tells which layout a source has, from the names of its files."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from prebake.console import count, log
 from prebake.errors import TerminalError
-from prebake.media.kinds import is_media, suffix_of
+from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns
 from prebake.sources.layouts.corpora import kaldi_lists, lhotse_manifests
-from prebake.sources.layouts.cues import cued_layout
+from prebake.sources.layouts.cues import CUE_SUFFIXES, by_cue, check_cued, cued_layout
 from prebake.sources.layouts.listed import listed_layout
-from prebake.sources.layouts.loose import bare_files, librispeech, sidecars, warn_of_unread_text
+from prebake.sources.layouts.loose import bare_files, librispeech, sidecars
 from prebake.sources.layouts.packed import packed_layout
 from prebake.sources.layouts.packed_file import Copy
 from prebake.sources.layouts.parallel import paired_layout
 from prebake.sources.layouts.parquet import PARQUET, embeds_media
-from prebake.sources.layouts.table_names import named_tables, tables_anywhere, tables_by_content
+from prebake.sources.layouts.table_names import held_out_lists, named_tables, tables_anywhere, tables_by_content
 from prebake.sources.layouts.transcripts import files_beside
+from prebake.sources.layouts.unread import warn_of_unread_text
 from prebake.sources.layouts.webdataset import WEBDATASET
 from prebake.sources.rows import Layout
 from prebake.sources.splits import is_same_split, no_such_split
 from prebake.sources.tables.records import TABLE_SUFFIXES
 from prebake.sources.tree import Tree
 
-_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip", ".tar.bz2", ".tar.xz", ".7z", ".rar")
+_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".zip", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
 
 
@@ -40,14 +41,13 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
     parquet = [name for name in tree.names if suffix_of(name) == ".parquet" and not tree.is_linked_again(name)]
     tars = [name for name in tree.names if suffix_of(name) == ".tar" and not tree.is_linked_again(name)]
     archives = [name for name in tree.names if name.lower().endswith(_ARCHIVES)]
+    if (tables := named_tables(tree)) and (media or not (parquet or tars)):
+        return layout_of(tree, tables + held_out_lists(tree, tables, wanted.columns), wanted, is_named=False)
     if tree.reading.told.cues:
         if layout := cued_layout(tree, wanted.columns, wanted.is_cut):
             return layout
-        raise TerminalError(
-            f"{tree.describe()} has no timed transcript that fits `cues`. Correct that, or take it out."
-        )
-    if (tables := named_tables(tree)) and (media or not (parquet or tars)):
-        return layout_of(tree, tables, wanted, is_named=False)
+        labelled = sidecars(tree, wanted.columns, wanted.whole) or Layout("", [])
+        return replace(labelled, rows=check_cued(tree, list(labelled.rows)))
     if shards := [name for name in parquet if _embeds(tree, name, wanted.columns)]:
         layout = layout_of(tree, shards, wanted)
         layout.skipped.update(tree.unused(set(shards)))
@@ -61,7 +61,7 @@ def find_layout(tree: Tree, wanted: Wanted) -> Layout:
         layout = layout_of(tree, tars, wanted)
         layout.skipped.update(tree.unused(set(tars)))
         return layout
-    advice = f"Unpack {archives[0]}." if archives else "Correct its `path`, or mount its disk."
+    advice = f"Unpack {archives[0]}, and any archive around it." if archives else "Correct `path`, or mount its disk."
     if not archives and tree.other_media:
         advice = f"The recipe's features cannot read files such as {min(tree.other_media)}. {advice}"
     if tree.media.is_sound and any(suffix_of(name) in (".srt", ".vtt") for name in tree.names) and tree.other_media:
@@ -103,7 +103,11 @@ def layout_of(tree: Tree, files: list[str], wanted: Wanted, is_named: bool = Tru
             f"The recipe's features read {tree.media.name}, not {tree.describe(files[0])}. Correct one."
         )
     if is_media(files[0]):
-        return bare_files(tree, files, wanted.columns, Counter())
+        layout, stem = bare_files(tree, files, wanted.columns, Counter()), without_media_suffix(files[0])
+        is_cued = tree.reading.told.cues or any(tree.has_file(stem + each) for each in (*CUE_SUFFIXES, ".TextGrid"))
+        return replace(layout, rows=check_cued(tree, by_cue(tree, list(layout.rows), set()))) if is_cued else layout
+    if suffix in CUE_SUFFIXES and suffix != ".json":
+        raise TerminalError(f"{tree.describe(files[0])} is a timed transcript. Give its recording as `path`.")
     if files[0].lower().endswith(_ARCHIVES):
         return packed_layout(tree, _in_split(tree, files, wanted.split), WEBDATASET, wanted.columns)
     if suffix == ".parquet" and _embeds(tree, (chosen := _in_split(tree, files, wanted.split))[0], wanted.columns):

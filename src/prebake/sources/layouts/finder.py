@@ -14,7 +14,7 @@ from prebake.text import printable
 
 MEDIA_FOLDERS = ("", "wavs", "clips", "wav", "audio", "images", "videos")  # beside a table that gives bare names
 _FOR_TABLES = re.compile(
-    r"meta(data)?|(annotation|caption|label|manifest|transcript(ion)?|file_?list|text|txt|csv)s?", re.I
+    r"meta(data)?|etc|(annotation|caption|label|manifest|transcript(ion)?|file_?list|text|txt|csv)s?", re.I
 )
 _KEPT_APART = re.compile(r"\.scp$|(cuts|supervisions)[^/]*\.json")
 _LONGEST_PATH = 4096

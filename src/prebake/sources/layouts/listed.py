@@ -1,10 +1,10 @@
 """Layouts in which tables name the files: media folders, LJSpeech, Common Voice and NeMo manifests."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
 from typing import Any
 
-from prebake.console import log
+from prebake.console import count
 from prebake.errors import Reject, TerminalError
 from prebake.guesses import Guess, shown
 from prebake.media.image import IMAGE_SUFFIXES
@@ -12,19 +12,19 @@ from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.columns import ChosenColumns, Columns, choose_media, find_column, plain_name
 from prebake.sources.layouts.corpora import read_table
 from prebake.sources.layouts.corpora.captions import one_row_for_each_picture
+from prebake.sources.layouts.cues import by_cue, check_cued
 from prebake.sources.layouts.finder import Finder
+from prebake.sources.layouts.text_columns import follow_paths, with_a_text
 from prebake.sources.layouts.times import apply_times, make_span
-from prebake.sources.layouts.transcripts import by_label, files_beside, read_beside, read_transcript
+from prebake.sources.layouts.transcripts import by_label, files_beside, read_beside
+from prebake.sources.layouts.unread import warn_of_unread_text
 from prebake.sources.rows import Layout, ListedRow, Untyped, drained
-from prebake.sources.splits import is_subset, split_by_table
-from prebake.sources.tables.headerless import names_transcripts
-from prebake.sources.tables.limits import check_storable
-from prebake.sources.tables.records import Table
+from prebake.sources.splits import DEFAULT_SPLIT, is_subset, split_by_table
+from prebake.sources.tables.limits import storable
+from prebake.sources.tables.records import SAMPLE_ROWS, Table
 from prebake.sources.tables.time_columns import SECONDS, TimeColumns
 from prebake.sources.tree import Tree
 from prebake.store.digests import digest_of_values
-
-SAMPLE_ROWS = 200  # enough to tell which column names files
 
 
 def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: bool) -> Layout:
@@ -32,7 +32,7 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
     finder = Finder(tree)
     tree.fetch(tables)
     kinds: dict[str, None] = {}
-    rows: list[ListedRow] = []
+    by_table: dict[str, list[ListedRow]] = {}
     timed: list[tuple[TimeColumns, list[ListedRow]]] = []
     used, may_not_fit = set(tables), False
     for name in tables:
@@ -47,13 +47,13 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
                 else bool(find_column("offset", table.columns))
             )
             times = TimeColumns.among(table.columns, columns, tree.reading.told, is_nemo, tree.describe(name))
-            rows += (own := _rows(tree, name, table, media, finder, columns, used))
+            by_table[name] = own = _rows(tree, name, table, media, finder, columns, used)
             timed += [(times, own)] if times and not table.has_spans else []
             for row in (row for row in own if table.has_spans and "start" in row.metadata):
                 make_span(row, SECONDS)
                 del row.metadata["start"], row.metadata["end"]
             used.update(table.also_read)
-    if not rows:
+    if not (rows := [row for own in by_table.values() for row in own]):
         raise TerminalError(f"{tree.describe(tables[0])} has no rows. Fill it in, or delete it to take every file.")
     if not any(row.name in finder.names for row in rows):
         raise TerminalError(
@@ -61,10 +61,11 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
             f"{tree.describe()}. Name the folder that holds them with `root:`, or mount its disk."
         )
     apply_times(timed, tree.reading)
+    rows = _held_out(by_table, tree)
     if columns.id and tree.reading.told.times is None:
         _warn_of_whole_files(rows, tree)
-    if not tree.media.is_sound:
-        rows = one_row_for_each_picture(rows, tree.reading)
+    if not tree.media.is_sound or any(suffix_of(name) == ".json" for name in tables):
+        rows = one_row_for_each_picture(rows, tree.reading, only_lists=tree.media.is_sound)
     used.update(row.name for row in rows)
     lack_text = [] if any("text" in row.metadata for row in rows) else rows
     only_held_out = not is_named and all(tree.split_names.is_held_out(name) for name in tables)
@@ -76,18 +77,35 @@ def listed_layout(tree: Tree, tables: list[str], columns: Columns, is_named: boo
         added = [ListedRow(tree.describe(name), name, split=tree.split_of(name)) for name in rest]
         used.update(rest, _add_transcripts(tree, lack_text + added, beside))
         rows, may_not_fit = rows + added, may_not_fit or bool(beside)
+    if lack_text or tree.reading.told.cues:
+        rows = by_cue(tree, rows, used)
     if any(not is_media(name) for name in used.difference(tables)):
         rows = [each for row in rows for each in ([row] if row.span else by_label(row, tree))]
+    if not (is_named or any("text" in row.metadata for row in rows)):
+        warn_of_unread_text(tree, used)
     skipped = tree.unused(used, media_only=is_named)
     skipped += tree.reading.skip("other_media", [row.name for row in rows if tree.media.cannot_read(row.name)])
-    readable = [row for row in rows if not tree.media.cannot_read(row.name)]
+    readable = [row for row in check_cued(tree, rows) if not tree.media.cannot_read(row.name)]
     return Layout(" and ".join(kinds), readable, skipped, settle=storable if may_not_fit else iter)
 
 
-def storable(rows: Iterable[ListedRow]) -> Iterator[ListedRow]:
-    for row in rows:
-        check_storable(None if row.content else row.metadata, row.place)
-        yield row
+def _held_out(by_table: dict[str, list[ListedRow]], tree: Tree) -> list[ListedRow]:
+    """A row of `val_list.txt` that is in `metadata.csv` too gives that row its split, and no more."""
+    of_splits = {name: rows for name, rows in by_table.items() if tree.split_names.says_a_split(name)}
+    pool = defaultdict(list)
+    for row in (row for name in by_table if of_splits and name not in of_splits for row in by_table[name]):
+        pool[row.name].append(row)
+    for name, rows in of_splits.items() if pool else ():
+        twins = [[each for each in pool.get(row.name, []) if row.span in (None, each.span)] for row in rows]
+        by_table[name] = [row for row, own in zip(rows, twins, strict=True) if not own]
+        moved = [each for own in twins for each in own if not (each.split or find_column("split", each.metadata))]
+        if moved and (split := tree.split_of_table(name)) != DEFAULT_SPLIT:
+            taken = f"it puts {count(len(moved), 'row')} of another table in {split!r}, such as {shown(moved[0].name)}"
+            advice = "To read that table alone, give it as `path`."
+            tree.reading.guess(Guess(tree.describe(name), taken, {}, advice), name)
+            for row in moved:
+                row.split = split
+    return [row for rows in by_table.values() for row in rows]
 
 
 def _media_column(table: Table, finder: Finder, columns: Columns, where: str) -> str:
@@ -118,10 +136,9 @@ def _rows(
 ) -> list[ListedRow]:
     names, where = table.columns, tree.describe(name)
     cells = [file_name_in(values.get(media)) for _, values in table.records]
-    chosen = _with_a_text(table, ChosenColumns.among(names, columns, where), media, tree, where)
-    in_files = chosen.text and names_transcripts(_first_cells(table, chosen.text))
+    chosen, in_files = with_a_text(table, ChosenColumns.among(names, columns, where), media, tree, where)
     split_column = find_column("split", names)
-    is_loose = split_column and tree.split_names.guessed(name) and not split_by_table(name)
+    is_loose = split_column and (table.kind or tree.split_names.guessed(name)) and not split_by_table(name)
     table_split = None if is_loose else tree.split_of_table(name)  # only a strict name comes before that column
     rows = []
     records, found = drained(table.records), drained(finder.resolve(cells, name))
@@ -136,44 +153,8 @@ def _rows(
             split = None
         rows.append(ListedRow(place, file, metadata, reject, key, split))
     if in_files:
-        _follow_paths(tree, rows, finder, name, used)
+        follow_paths(tree, rows, finder, name, used)
     return rows
-
-
-def _first_cells(table: Table, column: str) -> list[str]:
-    cells = (values.get(column) for _, values in table.records[:SAMPLE_ROWS])
-    return [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
-
-
-def _with_a_text(table: Table, chosen: ChosenColumns, media: str, tree: Tree, where: str) -> ChosenColumns:
-    """Failing a column of a usual name, one that names the transcripts' files."""
-    if chosen.text:
-        return chosen
-    others = {column: _first_cells(table, column) for column in table.columns if column not in (media, chosen.id)}
-    paths = [column for column, cells in others.items() if names_transcripts(cells)]
-    if len(paths) == 1 and not files_beside(tree)[0]:
-        taken = f"the text is in the files that {paths[0]!r} names, such as {shown(others[paths[0]][0])}"
-        tree.reading.guess(Guess(where, taken, {"columns": {"text": paths[0]}}))
-        return ChosenColumns(paths[0], chosen.id)
-    for column, cells in others.items():
-        if 2 * sum(" " in cell or not cell.isascii() for cell in cells) > len(cells) or column in paths[1:]:
-            advice = f"If it has one, name it, such as `columns: {{text: {column}}}`."
-            log.warning("%s: no column is read as the transcript. %s", where, advice)
-            break
-    return chosen
-
-
-def _follow_paths(tree: Tree, rows: list[ListedRow], finder: Finder, table: str, used: set[str]) -> None:
-    """Each row's text is the name of the file that holds it."""
-    naming = [row for row in rows if (row.metadata.get("text") or "").strip()]
-    found = finder.resolve([row.metadata["text"] for row in naming], table)
-    tree.fetch([name for name, reject in found if not reject])
-    for row, (name, reject) in zip(naming, found, strict=True):
-        if reject:
-            row.content = row.content or Reject(reject.reason, f"for its transcript {shown(name)}, {reject.detail}")
-        else:
-            row.metadata |= read_transcript(tree, name)
-            used.add(name)
 
 
 def _add_transcripts(tree: Tree, rows: list[ListedRow], beside: dict[str, list[str]]) -> list[str]:

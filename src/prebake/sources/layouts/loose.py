@@ -5,18 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from prebake.console import log
 from prebake.errors import Reject
-from prebake.media.kinds import is_media, suffix_of, without_media_suffix
+from prebake.media.kinds import is_media, without_media_suffix
 from prebake.sources.columns import ChosenColumns, Columns
-from prebake.sources.layouts.listed import storable
-from prebake.sources.layouts.transcripts import by_label, files_beside, is_json, read_beside
+from prebake.sources.layouts.transcripts import files_beside, is_json, rows_beside
+from prebake.sources.layouts.unread import is_paperwork
 from prebake.sources.rows import Layout, ListedRow, Untyped
-from prebake.sources.tables.records import TABLE_SUFFIXES
+from prebake.sources.tables.limits import storable
 from prebake.sources.tree import Tree
 
-_PAPERWORK = re.compile(r"readme|licen[cs]e|copying|notes?|change|citation|speaker|info|about|todo|requirements")
-_TEXT_SUFFIXES = TABLE_SUFFIXES - {".parquet"} | {".lab", ".lst", ".scp", ".srt", ".vtt", ".textgrid", ".caption"}
 _SUBSET = re.compile(r"(train|dev|test)-[\w-]+")
 _MISSING = Reject("missing_file", "there is a transcript, and no media of the same name")
 
@@ -58,7 +55,7 @@ def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
         return None
     folders = set(map(posixpath.dirname, pairs))
     orphans = [
-        name for name in unclaimed if posixpath.dirname(name) in folders and not (_is_paperwork(name) or is_json(name))
+        name for name in unclaimed if posixpath.dirname(name) in folders and not (is_paperwork(name) or is_json(name))
     ]
     taken = list(pairs) if tree.media.is_sound else tree.distinct_media
     texts = [text for each in pairs.values() for text in each]
@@ -66,9 +63,7 @@ def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
     def rows() -> Iterator[ListedRow]:
         tree.fetch(texts if whole else [])
         for name in taken:
-            where = tree.describe(pairs.get(name, [name])[0])
-            key, metadata = read_beside(tree, pairs.get(name, []), columns)
-            yield from by_label(ListedRow(where, name, metadata, key=key, split=tree.split_of(name)), tree)
+            yield from rows_beside(tree, name, pairs.get(name, []), columns)
         for name in orphans:
             absent = posixpath.splitext(name)[0]
             absent += "" if is_media(absent) else posixpath.splitext(next(iter(pairs)))[1]
@@ -76,20 +71,6 @@ def sidecars(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
 
     skipped = tree.unused({*taken, *texts, *orphans})
     return Layout(f"a {tree.media.text_word} beside each file", rows(), skipped, settle=storable)
-
-
-def warn_of_unread_text(tree: Tree) -> None:
-    """For a layout that reads no table or transcript of the source, lest they go missing unnoticed."""
-    others = [name for name in tree.names if not (is_media(name) or _is_paperwork(name))]
-    stems = set(map(without_media_suffix, tree.media_names if others else []))
-    for name in (name for name in others if suffix_of(name) in _TEXT_SUFFIXES or name.rpartition(".")[0] in stems):
-        advice = "prebake reads a metadata.csv, a table named in `path`, or a .txt beside each loose file"
-        log.warning("%s is not read. For transcripts, %s.", tree.describe(name), advice)
-        return
-
-
-def _is_paperwork(name: str) -> bool:
-    return bool(_PAPERWORK.match(posixpath.basename(name).lower()))
 
 
 def bare_files(tree: Tree, names: Iterable[str], columns: Columns, skipped: Counter[str]) -> Layout:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from prebake.errors import Reject
 from prebake.sources.columns import ChosenColumns, Columns
+from prebake.sources.layouts.times import timer
 from prebake.sources.location import Location
 from prebake.sources.rows import Content, ListedRow
 from prebake.sources.tree import Tree
@@ -28,7 +29,7 @@ class PackedSample(NamedTuple):
     location: Location
     digest: Digest | None  # None if the sample has no media
     seconds: float
-    values: dict[str, Any]
+    values: dict[str, Any] | None  # None for a file that is no part of any sample
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,13 @@ class PackedFile:
             return
         bring_pandas_if_needed(listing.schema)
         media, where, split = self.tree.media, self.tree.describe(self.name), self.tree.split_of_table(self.name)
-        chosen = ChosenColumns.among(self.form.columns(listing), self.columns, where)
+        chosen = ChosenColumns.among(names := self.form.columns(listing), self.columns, where)
+        timed = timer(names, self.columns, self.tree.reading, where)
         stored = (values for batch in listing.to_batches(ROWS_AT_ONCE) for values in batch.to_pylist())
         for number, values in enumerate(stored, before + 1):
             entry = self.form.entry(self.copy.path, values)
-            if media.cannot_read(entry.name) if entry.digest else media.is_other(entry.name):
-                skipped["other_media"] += 1
+            if entry.values is None or (media.cannot_read if entry.digest else media.is_other)(entry.name):
+                skipped["other_file" if entry.values is None else "other_media"] += 1
                 continue
             place = f"{where}, sample {number}"
             key, metadata = chosen.apply(entry.values, place)
@@ -109,7 +111,7 @@ class PackedFile:
             content: Content | Reject = Content(entry.location, digest, entry.seconds)
             if entry.digest is None:
                 content = Reject("missing_file", "the sample holds no media")
-            yield ListedRow(place, entry.name, metadata, content, key or digest, split)
+            yield timed(ListedRow(place, entry.name, metadata, content, key or digest, split))
 
 
 def _joined(batches: Iterable[pa.Table]) -> pa.Table:

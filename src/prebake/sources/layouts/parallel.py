@@ -8,19 +8,21 @@ from contextlib import suppress
 from prebake.errors import TerminalError
 from prebake.media.kinds import without_media_suffix
 from prebake.sources.columns import TEXT_NAMES, Columns, plain_name
-from prebake.sources.layouts.listed import storable
-from prebake.sources.layouts.transcripts import SIDECAR_SUFFIXES, by_label, is_json, read_beside, read_transcript
+from prebake.sources.layouts.transcripts import SIDECAR_SUFFIXES, is_json, read_transcript, rows_beside
 from prebake.sources.rows import Layout, ListedRow, Untyped
+from prebake.sources.tables.limits import storable
 from prebake.sources.tree import Tree
 
-_TEXT_FOLDER = re.compile(r"(txt|text|lab|transcript|transcription|caption|sub|subtitle|srt|vtt|textgrid)s?", re.I)
+_TEXT_FOLDER = re.compile(
+    r"(txt|text|lab|trans(cript(ion)?)?|caption|prompt|sub(title)?|srt|vtt|textgrid)s?([_-].*)?", re.I
+)
 _MICROPHONE = re.compile(r"_mic\d$")
 _OF_SPEAKER = re.compile(r"(?:^|/)(\w+)/\1_\d+(?:_mic\d)?\.\w+$")
 _JSONS_TRIED = 8
 
 
 class Partners:
-    """Finds the media that a text is of: of its name, beside it or in the same place of a neighbouring folder."""
+    """Finds the media that a text is of: of its name, beside it, or in a neighbouring folder or the one above."""
 
     def __init__(self, media: Iterable[str]) -> None:
         self._beside, self._across = defaultdict(list), defaultdict(list)
@@ -31,8 +33,9 @@ class Partners:
                 self._across[place].append(name)
 
     def of(self, stem: str) -> list[str]:
-        places = (place for folder, place in _without_each_folder(stem) if _TEXT_FOLDER.fullmatch(folder))
-        return self._beside.get(stem) or next(filter(None, map(self._across.get, places)), [])
+        places = [place for folder, place in _without_each_folder(stem) if _TEXT_FOLDER.fullmatch(folder)]
+        above = (self._beside.get(place.replace("//", "/").lstrip("/")) for place in places)
+        return next(filter(None, [self._beside.get(stem), *map(self._across.get, places), *above]), [])
 
 
 def _without_each_folder(path: str) -> Iterator[tuple[str, str]]:
@@ -65,11 +68,10 @@ def paired_layout(tree: Tree, columns: Columns, whole: bool) -> Layout | None:
     def rows() -> Iterator[ListedRow]:
         tree.fetch(list(pairs.values()) if whole else [])
         for name in taken:
-            key, metadata = read_beside(tree, [pairs[name]] if name in pairs else [], columns)
-            if speaker := _OF_SPEAKER.search(name):
-                metadata.setdefault("speaker", Untyped(speaker[1]))
-            row = ListedRow(tree.describe(pairs.get(name, name)), name, metadata, key=key, split=tree.split_of(name))
-            yield from by_label(row, tree)
+            for row in rows_beside(tree, name, [pairs[name]] if name in pairs else [], columns):
+                if speaker := _OF_SPEAKER.search(name):
+                    row.metadata.setdefault("speaker", Untyped(speaker[1]))
+                yield row
 
     name = "JSON beside each file" if all(map(is_json, pairs.values())) else f"a folder of {tree.media.text_word}s"
     return Layout(name, rows(), tree.unused({*taken, *pairs.values()}), settle=storable)

@@ -10,12 +10,12 @@ from prebake.errors import TerminalError
 from prebake.guesses import Guess, as_typed
 from prebake.media.kinds import is_media, suffix_of, without_media_suffix
 from prebake.sources.columns import Columns, plain_name
-from prebake.sources.layouts.corpora import read_table
+from prebake.sources.layouts.corpora import SPACED_NAMES, read_table
 from prebake.sources.layouts.corpora.lhotse import is_lhotses
 from prebake.sources.layouts.finder import Finder
-from prebake.sources.layouts.listed import SAMPLE_ROWS, file_name_in
-from prebake.sources.splits import USUAL_SPLITS, split_by_table
-from prebake.sources.tables.records import TABLE_SUFFIXES
+from prebake.sources.layouts.listed import file_name_in
+from prebake.sources.splits import DEFAULT_SPLIT, USUAL_SPLITS, split_by_table
+from prebake.sources.tables.records import SAMPLE_ROWS, TABLE_SUFFIXES
 from prebake.sources.tree import Tree
 
 OTHER_TABLES_TRIED = 16
@@ -31,15 +31,27 @@ def named_tables(tree: Tree) -> list[str]:
     return [name for ranks in ranked.values() for name in _unambiguous(tree, ranks[min(ranks)])]
 
 
+def held_out_lists(tree: Tree, tables: list[str], columns: Columns) -> list[str]:
+    """Such as `val_list.txt` beside `metadata.csv`, unless the tables are named for splits themselves."""
+    if any(map(tree.split_names.says_a_split, tables)):
+        return []
+    names = [name for name in _candidates(tree) if tree.split_names.says_a_split(name) not in (None, DEFAULT_SPLIT)]
+    names = [name for name in names if suffix_of(name) != ".parquet"]
+    finder = Finder(tree) if names else None
+    return [name for name in names if finder and _says_something(tree, name, finder, columns, least_columns=1)]
+
+
 def _candidates(tree: Tree) -> list[str]:
     tables = [name for name in tree.names if suffix_of(name) in TABLE_SUFFIXES and not tree.is_linked_again(name)]
     stems = {without_media_suffix(name) for name in tree.names if is_media(name)} if tables else set()
-    return [name for name in tables if not (_is_sidecar(name, stems) or is_lhotses(tree, name))]
+    return [name for name in tables if not (_is_sidecar(tree, name, stems) or is_lhotses(tree, name))]
 
 
-def _is_sidecar(name: str, stems: set[str]) -> bool:
-    """`test.txt` belongs to `test.wav`, but `test.csv` is a table whatever the clips are called."""
-    return name.rpartition(".")[0] in stems and (suffix_of(name) in (".txt", ".json") or not _is_usual(name))
+def _is_sidecar(tree: Tree, name: str, stems: set[str]) -> bool:
+    """`test.txt` belongs to `test.wav`, but `test.tsv` is a table, unless Whisper wrote it along with `test.srt`."""
+    return (stem := name.rpartition(".")[0]) in stems and (
+        suffix_of(name) in (".txt", ".json") or not _is_usual(name) or tree.has_file(f"{stem}.srt")
+    )
 
 
 def _is_usual(name: str) -> bool:
@@ -85,7 +97,9 @@ def tables_by_content(tree: Tree, columns: Columns, likely: bool) -> list[str]:
 def tables_anywhere(tree: Tree, columns: Columns) -> list[str]:
     """The last resort: a table of any name, in a folder of its own or at the top, whose rows say something."""
     with_media = {posixpath.dirname(name) for name in tree.media_names} - {""}
-    names = [*_candidates(tree), *(name for name in tree.names if posixpath.basename(name) == "text")]
+    names = [*_candidates(tree), *(name for name in tree.names if posixpath.basename(name) in SPACED_NAMES)]
+    stems = {posixpath.basename(without_media_suffix(name)) for name in tree.media_names} if names else set()
+    names = [name for name in names if posixpath.basename(name).removesuffix(".txt") not in stems]  # of one file
     names = [name for name in names if posixpath.dirname(name) not in with_media or suffix_of(name) != ".txt"]
     names.sort(key=lambda name: (name.count("/"), "caption" not in name))
     finder = Finder(tree) if names else None
@@ -105,12 +119,13 @@ def tables_anywhere(tree: Tree, columns: Columns) -> list[str]:
     return found
 
 
-def _says_something(tree: Tree, name: str, finder: Finder, columns: Columns) -> bool:
+def _says_something(tree: Tree, name: str, finder: Finder, columns: Columns, least_columns: int = 2) -> bool:
     """Unlike a list of names, or of checksums. One that cannot be read is left to the warning of unread text."""
     with suppress(TerminalError):
         records = read_table(tree, name, finder, columns, tree.reading.silently()).records[:SAMPLE_ROWS]
         naming = sum(
-            len(values) > 1 and any(finder.has(file_name_in(cell)) for cell in values.values()) for _, values in records
+            len(values) >= least_columns and any(finder.has(file_name_in(cell)) for cell in values.values())
+            for _, values in records
         )
         return 2 * naming >= len(records) > 0 and not re.search(r"md5|sha\d|checksum", name.lower())
     return False
@@ -138,9 +153,9 @@ def _names_media(tree: Tree, name: str, finder: Finder, columns: Columns, likely
 
 
 def _unambiguous(tree: Tree, tables: list[str]) -> list[str]:
-    """A folder has one table, or one for each split."""
+    """A folder has one table for each split, and perhaps one for the rest."""
     splits = [tree.split_of_table(name) for name in tables]
-    if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
+    if len(set(splits)) < len(splits) or set(splits) == {None, DEFAULT_SPLIT}:
         raise TerminalError(
             f"{tree.describe()} has more than one table that could be its metadata: {', '.join(tables)}. "
             f"Name one in the source's `path`, such as {tree.describe(tables[0])}."

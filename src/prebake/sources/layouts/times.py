@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,14 +12,15 @@ from prebake.media.image import IMAGE_SUFFIXES
 from prebake.media.kinds import suffix_of
 from prebake.media.payload import Seconds, Span
 from prebake.media.sound.spans import SPAN_SLACK
-from prebake.sources.reading import Reading
+from prebake.sources.columns import Columns
+from prebake.sources.reading import PER_SECOND, Reading
 from prebake.sources.rows import ListedRow
 from prebake.sources.tables.time_columns import TimeColumns
 from prebake.text import printable
 
 ROUNDING_SECONDS = 0.5  # how far a row's length may fall short and still mean the whole file
 
-_TIME = re.compile(r"-?\d[\d:.,]*([eE][+-]?\d+)?")
+_TIME = re.compile(r"-?[.,]?\d[\d:.,]*([eE][+-]?\d+)? ?(m?s|sec)?")
 _UNITS = "For another unit, give the source `times: milliseconds`, or how many make a second, as in `times: 16000`."
 
 
@@ -31,13 +33,24 @@ def apply_times(tables: list[tuple[TimeColumns, list[ListedRow]]], reading: Read
         for row in rows
         if firsts.setdefault(row.name, said := columns.said(row.metadata)) != said
     }
+    _start_twins_at_zero([(columns, row) for columns, rows in tables if columns.is_nemo for row in rows])
     for columns, rows in tables:
-        judge, timed = _Judge(columns, reading), _timed(columns, rows)
-        if columns.is_nemo and len(timed) < len(rows):
-            _start_twins_at_zero(columns, rows, timed)
-        for row in rows if columns.is_nemo else timed:
+        judge = _Judge(columns, reading)
+        for row in rows if columns.is_nemo else _timed(columns, rows):
             is_sure = row.name in parted or bool(reading.told.times)
             (judge.as_nemo_would if columns.is_nemo else judge.by_length)(row, is_sure)
+
+
+def timer(names: Collection[str], columns: Columns, reading: Reading, where: str) -> Callable[[ListedRow], ListedRow]:
+    """For rows that come one at a time, each with media of its own. `names` are their columns."""
+    times = TimeColumns.among(names, columns, reading.told, False, where)
+
+    def timed(row: ListedRow) -> ListedRow:
+        if times and not isinstance(row.content, Reject) and _timed(times, [row]):
+            _Judge(times, reading).by_length(row, is_sure=bool(reading.told.times))
+        return row
+
+    return timed
 
 
 def make_span(row: ListedRow, columns: TimeColumns) -> None:
@@ -54,17 +67,16 @@ def make_span(row: ListedRow, columns: TimeColumns) -> None:
 
 def _timed(columns: TimeColumns, rows: list[ListedRow]) -> list[ListedRow]:
     timed = [row for row in rows if row.metadata.get(columns.start) is not None]
-    if columns.is_nemo:
-        return timed
     are_times = any(_TIME.fullmatch(str(row.metadata[columns.start])) for row in timed)  # not dates, or `from: en`
     return [row for row in timed if are_times and suffix_of(row.name) not in IMAGE_SUFFIXES]
 
 
-def _start_twins_at_zero(columns: TimeColumns, rows: list[ListedRow], timed: list[ListedRow]) -> None:
+def _start_twins_at_zero(rows: list[tuple[TimeColumns, ListedRow]]) -> None:
     """`{duration: 2}` may turn out to be `{offset: 0, duration: 2}`, and two rows must not have one id."""
-    spans = ((row.key or row.name, columns.span(row.metadata)) for row in timed)
+    timed = ((columns, row) for columns, row in rows if row.metadata.get(columns.start) is not None)
+    spans = ((row.key or row.name, columns.span(row.metadata)) for columns, row in timed)
     from_zero = {(key, span) for key, span in spans if span and not span.offset}
-    for row in rows if from_zero else ():
+    for columns, row in rows if from_zero else ():
         if row.metadata.get(columns.start) is None and (row.key or row.name, columns.span(row.metadata)) in from_zero:
             row.metadata[columns.start] = 0.0
 
@@ -83,10 +95,7 @@ class _Judge:
         else:
             row.span = span
             row.measured = None if is_sure else partial(self._unless_ready_cut, row.place)
-        for column in values.keys() & {
-            self.columns.start,
-            str(self.columns.duration),
-        }:  # as numbers, however they were written
+        for column in values.keys() & {self.columns.start, str(self.columns.duration)}:  # however they were written
             values[column] = None if values[column] is None else self.columns.seconds(values[column])
 
     def _unless_ready_cut(self, place: str, row: ListedRow, seconds: Seconds) -> None:
@@ -96,8 +105,8 @@ class _Judge:
 
     def by_length(self, row: ListedRow, is_sure: bool) -> None:
         if not is_sure:
-            if self.columns.last(row.metadata) is not None:
-                row.likely_span, row.measured = self.columns.span(row.metadata), partial(self._if_it_fits, row.place)
+            row.likely_span = None if self.columns.last(row.metadata) is None else self.columns.span(row.metadata)
+            row.measured = partial(self._if_it_fits, row.place)
         elif self.columns.per_second is None:
             raise TerminalError(f"{row.place} gives {self.columns.start!r}, which is not in seconds. {_UNITS}")
         elif not (self.columns.end or self.columns.duration):
@@ -113,8 +122,9 @@ class _Judge:
         span = row.likely_span
         if span and _fits(span, seconds) and seconds > (span.duration or seconds - span.offset) + ROUNDING_SECONDS:
             taken = f"{self.columns.said(row.metadata)} select a span of its file, which lasts {seconds:.2f} s"
-            unit = "milliseconds" if self.columns.per_second == 1000 else "seconds"
-            self.reading.guess(Guess(place, taken, {"times": unit}, "`times: false` keeps whole files."))
+            rates = {self.columns.per_second, self.columns.last_per_second or self.columns.per_second}
+            setting = next(({"times": unit} for unit, rate in PER_SECOND.items() if rates == {rate}), {})
+            self.reading.guess(Guess(place, taken, setting, "`times: false` keeps whole files."))
             make_span(row, self.columns)
         else:
             self._say_kept(place, row, seconds, span)

@@ -7,7 +7,7 @@ import posixpath
 import re
 import tarfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -17,9 +17,10 @@ from prebake.errors import PassingReject, TerminalError, TransientError
 from prebake.media.extent import Extent
 from prebake.media.kinds import Medium, is_media, suffix_of
 from prebake.sources.columns import Columns, ambiguous
-from prebake.sources.layouts.packed_file import Format, PackedSample
+from prebake.sources.layouts.packed_file import Copy, Format, PackedSample
+from prebake.sources.layouts.unread import may_hold_text
 from prebake.sources.location import Location, Member
-from prebake.sources.tables.limits import Keys
+from prebake.sources.tables.limits import Keys, check_storable
 from prebake.sources.tables.records import parse_json
 from prebake.sources.tree import Tree, is_hidden
 from prebake.store.digests import Digest, digest_of, digest_of_stream
@@ -29,7 +30,7 @@ BATCH_SAMPLES = 16
 MOST_HELD_BYTES = 16 << 20  # larger media is hashed a piece at a time
 MAX_HEADER_BYTES = 1 << 20  # of a long name, or of a member's further attributes
 TEXT_SUFFIXES = (".txt", ".text", ".transcript", ".caption", ".cls", ".json")
-_TABLE = re.compile(r"(meta_?data|manifest|transcripts|.*file_?list)\.(txt|json)|.*\.(trans\.txt|[ctp]sv|jsonl|list)")
+_TABLE = re.compile(r"(meta_?data|manifest|transcripts|.*file_?list)\.(txt|json)|.*\.trans\.txt")
 
 Members = dict[str, Member]  # by what follows the sample's key, such as `flac`
 
@@ -37,29 +38,43 @@ Members = dict[str, Member]  # by what follows the sample's key, such as `flac`
 def _list(path: Path, where: str, columns: Columns, tree: Tree) -> Iterator[pa.Table]:
     with path.open("rb") as file:
         members = _members(file, where)
-        samples = list(_group([each for each in members if not _is_a_table(each[0])], tree.media).items())
-        if table := next((name for name, _ in members if _is_a_table(name)), None):
-            _refuse_a_folder(table, [parts for _, parts in samples], where)
+        samples = list(_group(members, tree.media).items())
+        if text := _text_apart(members, [parts for _, parts in samples]):
+            raise TerminalError(
+                f"{where} holds {text}, so it is a folder in a tar, and not WebDataset as the source's first tar is. "
+                "Unpack them, and give the folder as `path`."
+            )
         keys = Keys(where)
         for start in range(0, len(samples), BATCH_SAMPLES):
             batch = samples[start : start + BATCH_SAMPLES]
             described = [_describe(file, key, parts, where, columns, tree) for (key, _), parts in batch]
-            for *_, values in described:
+            for name, *_, values in described:
                 keys.add(values)
+                check_storable(values, f"{where}: {name}")
             yield pa.table({"sample": list(map(json.dumps, described))})
+        if others := [json.dumps([name, None, None, 0, None]) for name, _ in members if not _is_a_part(name)]:
+            yield pa.table({"sample": others})
 
 
-def _is_a_table(name: str) -> bool:
-    return bool(_TABLE.fullmatch(posixpath.basename(name).lower()))
+def holds_a_folder(tree: Tree, name: str, columns: Columns, copy: Copy | None = None) -> bool:
+    """Such as LJSpeech in a plain tar, which is to be unpacked. One whose listing is remembered is not opened."""
+    if (copy or Copy.fetched(tree, name)).memory(tree, columns).holds():
+        return False
+    with tree.fetch_one(name).open("rb") as file:
+        members = _members(file, tree.describe(name))
+    return bool(_text_apart(members, _group(members, tree.media).values()))
 
 
-def _refuse_a_folder(table: str, samples: list[Members], where: str) -> None:
-    """Unless its samples have texts of their own."""
-    if not any(len({is_media(f"a.{field}") for field in parts}) > 1 for parts in samples):
-        raise TerminalError(
-            f"{where} holds the table {table}, so it is a folder in a tar, and not WebDataset. "
-            "Unpack it, and give the folder as `path`."
-        )
+def _text_apart(members: list[tuple[str, Member]], samples: Iterable[Members]) -> str | None:
+    """A table or a transcript, in a tar whose samples have no texts of their own."""
+    if any(len({is_media(f"a.{field}") for field in parts}) > 1 for parts in samples):
+        return None
+    return next((name for name, _ in members if may_hold_text(name)), None)
+
+
+def _is_a_part(name: str) -> bool:
+    is_text = suffix_of(name) in TEXT_SUFFIXES and not _TABLE.fullmatch(posixpath.basename(name).lower())
+    return is_text or is_media(name)
 
 
 class BoundedHeader(tarfile.TarInfo):
@@ -85,11 +100,7 @@ def _members(file: BinaryIO, where: str) -> list[tuple[str, Member]]:
                     known[info.name] = Member(info.offset_data, info.size)
                 member = known.get(info.linkname if info.islnk() else info.name)
                 name = printable(posixpath.normpath("/" + info.name)).lstrip("/")
-                if (
-                    member
-                    and not is_hidden(name)
-                    and (is_media(name) or suffix_of(name) in TEXT_SUFFIXES or _is_a_table(name))
-                ):
+                if member and not is_hidden(name):
                     members.append((name, member))
             file.seek(tar.offset)
             if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes a bad header for the end
@@ -103,6 +114,7 @@ def _members(file: BinaryIO, where: str) -> list[tuple[str, Member]]:
 
 def _group(members: list[tuple[str, Member]], kind: Medium) -> dict[tuple[str, int], Members]:
     """WebDataset's key ends at the first dot, but `take.1.wav` and `take.2.wav` are not one sample."""
+    members = [each for each in members if _is_a_part(each[0])]
     media_stems = {name.rpartition(".")[0] for name, _ in members if kind.holds(name)}
     text_stems = {name.rpartition(".")[0] for name, _ in members if not is_media(name)}
     samples: dict[tuple[str, int], Members] = defaultdict(dict)
@@ -159,7 +171,7 @@ def _entry(path: Path, listed: dict[str, Any]) -> PackedSample:
 
 
 def _columns(listing: pa.Table) -> list[str]:
-    return list({name: None for each in listing["sample"] for name in json.loads(each.as_py())[-1]})
+    return list({name: None for each in listing["sample"] for name in json.loads(each.as_py())[-1] or ()})
 
 
 WEBDATASET = Format("WebDataset", _columns, _list, _entry)

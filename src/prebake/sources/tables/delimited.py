@@ -86,7 +86,9 @@ def _naming(lines: list[NumberedLine], delimiter: str, files: Files, columns: Co
     head, widths = [cells for _, cells in lines[:HEAD_LINES]], {len(cells) for _, cells in lines}
     check_columns(max(widths), where)
     if columns.text:
-        return Naming(usual_names(head, widths, delimiter, files.names_file), is_sure=True)
+        usual = usual_names(head, widths, delimiter, files.names_file)
+        numbered = [name if name == "file_name" else f"column_{number}" for number, name in enumerate(usual, 1)]
+        return Naming(numbered if columns.text in set(numbered) - set(usual) else usual, is_sure=True)
     return name_columns(head, widths, delimiter, files.names_file, where)
 
 

@@ -15,6 +15,7 @@ from prebake.sources.tables.time_columns import TimeColumns
 
 TRANSCRIPT_SUFFIXES = (".txt", ".lab", ".text", ".transcript", ".caption")
 _CODE = re.compile(r"(?!OK|NO|UP|ON|GO)[A-Z]{2}|[a-z]{2}[-_][A-Z]{2}|[\d\s.,:+-]+|[!-~]*[\d_/\\][!-~]*(?<![.!?])")
+_SPEAKER_OR_PHONES = re.compile(r"(?i)(?:speaker|spk|actor|voice)[ _-]\w+|\{[^{}]*\}")
 _PATH = re.compile(r".*[/\\][^ /\\]*\.\w{2,5}")
 _TONES = re.compile(r"(?:[a-z]+[1-6] )+[a-z]+[1-6]")  # pinyin, which is the text only where nothing else is
 _INDIC_END = re.compile(r"[\u0900-\u0dff] *\Z")
@@ -54,7 +55,7 @@ def name_columns(head: list[list[str]], widths: set[int], delimiter: str, names_
         return Naming(names, is_sure=True)
     if delimiter == "|" and (joined != head or len(widths) > 1):
         rest = [cell for cells in joined for cell in cells[least:] if cell.strip()]
-        if not rest or _weight(rest) + any(cells[-1] == "" for cells in head) >= 2:
+        if not rest or weight_as_text(rest) + any(cells[-1] == "" for cells in head) >= 2:
             return replace(_by_content(joined, names[:least], where), open_ended=True)
     return _by_content(head, names, where)
 
@@ -89,10 +90,12 @@ def _by_content(head: list[list[str]], usual: list[str], where: str) -> Naming:
         for position, name in enumerate(usual)
         if name != "file_name"
     }
-    weights = {position: _weight(cells) for position, cells in columns.items()}
+    weights = {position: weight_as_text(cells) for position, cells in columns.items()}
     best = max(weights.values(), default=0)
     likely = [position for position, weight in weights.items() if weight == best > 0]
     longest = max((columns[each] for each in likely), key=lambda cells: sum(map(len, cells)), default=[])
+    if stopped := [each for each in likely if _most(columns[each], lambda cell: cell.endswith(_STOPS))]:
+        likely = [each for each in likely if each in stopped or not _most(columns[each], _is_brief)]
     varied = [each for each in likely if len(set(columns[each])) > 1] or likely
     likely = varied if best == 1 else [each for each in likely if not _is_a_label(columns[each], longest)]
     filled = [position for position, cells in columns.items() if cells]
@@ -125,7 +128,7 @@ def _are_times(starts: Column, ends: Column) -> bool:
     return all(_TIMES.span({"start": start, "end": end}) for start, end in zip(starts, ends, strict=True))
 
 
-def _weight(cells: Column) -> float:
+def weight_as_text(cells: Column) -> float:
     """2 for sentences or the files that hold them, 1 for words or names, and 0 for what is no text."""
     if _most(cells, lambda cell: bool(_TONES.fullmatch(cell))):
         return 0.5
@@ -135,7 +138,7 @@ def _weight(cells: Column) -> float:
 
 
 def _is_a_code(cell: str) -> bool:
-    return len(cell) < 500 and bool(_CODE.fullmatch(cell) or _PATH.fullmatch(cell))
+    return len(cell) < 500 and any(each.fullmatch(cell) for each in (_CODE, _PATH, _SPEAKER_OR_PHONES))
 
 
 def _is_a_sentence(cell: str) -> bool:
@@ -145,24 +148,25 @@ def _is_a_sentence(cell: str) -> bool:
 
 
 def _is_a_label(cells: Column, longest: Column) -> bool:
-    """Beside a longer column: it repeats where that does not, or it lacks the stops that end that one's cells."""
-    if 2 * sum(map(len, cells)) >= sum(map(len, longest)):
-        return False
-    is_brief = _most(cells, lambda cell: cell.count(" ") < 3 and not cell.endswith(_STOPS))
-    ends_sentences = _most(longest, lambda cell: cell.endswith(_STOPS))
-    return len(set(cells)) < 0.7 * len(set(longest)) or (is_brief and ends_sentences)
+    """Beside a far longer column, it repeats where that does not."""
+    return 2 * sum(map(len, cells)) < sum(map(len, longest)) and len(set(cells)) < 0.7 * len(set(longest))
+
+
+def _is_brief(cell: str) -> bool:
+    return len(cell) < 24 and cell.count(" ") < 3 and not cell.endswith(_STOPS)
 
 
 def _is_ljspeech(head: list[list[str]]) -> bool:
     pairs = [(cells[1].strip(), cells[2].strip()) for cells in head if len(cells) > 2 and cells[2].strip()]
     alike = sum(_spells_out(third[:500].lower(), second[:500].lower()) for second, third in pairs)
-    return 2 * alike > len(pairs) and _weight([third for _, third in pairs]) > 0
+    is_strict = len(head[0]) == 3 and not is_media(head[0][0].strip())  # so even `a1|77|77` is text
+    return 2 * alike > len(pairs) and (is_strict or weight_as_text([third for _, third in pairs]) > 0)
 
 
 def _spells_out(third: str, second: str) -> bool:
     words = set(_WORD.findall(second))
     if not words:
-        return bool(second and _SPELLED_NUMBER.fullmatch(third))
+        return second == third or bool(second and _SPELLED_NUMBER.fullmatch(third))
     return ratio(second, third) > 60 or (any(map(str.isdecimal, second)) and words <= set(_WORD.findall(third)))
 
 

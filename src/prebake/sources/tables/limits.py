@@ -1,7 +1,7 @@
 """How large, wide and deep a source's metadata may be. Each check comes before the work that it spares."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from prebake.errors import TerminalError
+from prebake.sources.rows import ListedRow
 
 MAX_TABLE_BYTES = 32 << 30
 MAX_GZIP_RATIO = 100
@@ -92,6 +93,12 @@ def check_nesting(value: Any, where: str) -> None:
 
 def too_deep(where: str) -> TerminalError:
     return TerminalError(f"{where}: values are nested over {MAX_NESTING} deep, which is the limit. Flatten them.")
+
+
+def storable(rows: Iterable[ListedRow]) -> Iterator[ListedRow]:
+    for row in rows:
+        check_storable(None if row.content else row.metadata, row.place)
+        yield row
 
 
 def check_storable(value: Any, where: str, column: str = "") -> None:

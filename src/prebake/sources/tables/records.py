@@ -38,6 +38,7 @@ from prebake.store.pandas_import import bring_pandas_if_needed
 from prebake.text import MAX_TEXT_BYTES, unfenced
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".psv", ".txt", ".list", ".json", ".jsonl", ".ndjson", ".parquet"})
+SAMPLE_ROWS = 200  # enough to tell what a column holds
 _JSON = json.JSONDecoder(strict=False)
 _MAY_NOT_FIT = re.compile(r"\\u[dD][89a-fA-F]|\d{19}")
 

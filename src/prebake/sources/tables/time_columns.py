@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 from prebake.errors import TerminalError
@@ -14,14 +15,16 @@ from prebake.sources.reading import PER_SECOND, Told
 LONGEST_SPAN = 1e7  # seconds
 
 _WORDS = {
-    "start": "offset|start|begin|onset|from|tmin|xmin",
-    "end": "end|stop|to|tmax|xmax",
-    "duration": "duration|dur",
+    "start": "offset|start|begin|onset|from|tmin|xmin|t0",
+    "end": "end|stop|to|tmax|xmax|t1",
+    "duration": "duration|dur|length",
 }
 _NAME = (
     r"(?:(?:t|time|timestamp|seg|segment|clip|audio|video|utt|utterance)_?)?(?:{})(?:_?(?:time|timestamp|at))?"
-    r"_?[(\[]?(?:s|secs?|seconds?|(?P<ms>ms|msec|millis|milliseconds)|(?P<count>samples?|frames?|idx|index))?[)\]]?"
+    r"_?[(\[]?(?:s|secs?|seconds?|(?P<ms>ms|msec|millis|milliseconds)|(?P<us>us|microseconds)"
+    r"|(?P<count>samples?|frames?|idx|index))?[)\]]?"
 )
+_WITH_UNIT = re.compile(r"(\d*\.?\d+) ?(?:(ms)|s|sec)")
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:\.\d*)?)")
 
 
@@ -32,6 +35,7 @@ class TimeColumns:
     duration: str | None
     per_second: float | None  # None for a count at a rate that nobody has stated
     is_nemo: bool = False  # NeMo's `offset` and `duration`, which a video's table may have too
+    last_per_second: float | None = None  # of the end or the duration, if its name gives another unit
 
     @classmethod
     def among(cls, names: Collection[str], columns: Columns, told: Told, is_nemo: bool, where: str) -> Self | None:
@@ -39,7 +43,7 @@ class TimeColumns:
         if (unit := told.times) is False:
             return None
         given = {role: given_column(role, name, names, where) for role in _WORDS if (name := getattr(columns, role))}
-        found = {role: _named(words, names) for role, words in _WORDS.items()}
+        found = {role: _named(words, tuple(names)) for role, words in _WORDS.items()}
         offset = find_column("offset", names)
         if offset and (onset := find_column("onset", names)):  # as lists of sound events have it
             found |= {"start": onset, "end": offset}
@@ -53,29 +57,35 @@ class TimeColumns:
             if unit or given:
                 raise TerminalError(f"{where} has no column of start times. Name it with `columns: {{start: ...}}`.")
             return None
-        per_second = _per_second(unit) if unit else _per_second_by_name(start)
-        return cls(start, chosen["end"], chosen["duration"], per_second)
+        if unit:
+            return cls(start, chosen["end"], chosen["duration"], _per_second(unit))
+        first, last = (_per_second_by_name(name or "") for name in (start, chosen["end"] or chosen["duration"]))
+        return cls(start, chosen["end"], chosen["duration"], last and first, last_per_second=last)
 
     def said(self, values: Mapping[str, Any]) -> str:
-        return f"{self.start} {values.get(self.start)} and {self.end or self.duration} {self.last(values)}"
+        return f"{self.start} {values.get(self.start)} and {self.end or self.duration or 'end'} {self.last(values)}"
 
     def last(self, values: Mapping[str, Any]) -> Any:
         return values.get(self.end or self.duration or "")
 
     def span(self, values: Mapping[str, Any]) -> Span | None:
         """As NeMo has it, a duration of 0 runs to the end. So does a row with no end."""
-        start, length = self.seconds(values.get(self.start)), self.seconds(last := self.last(values))
+        start, length = self.seconds(values.get(self.start)), self.seconds(last := self.last(values), is_last=True)
+        start = start if self.is_nemo else round(start, 6)
         if self.end and last is not None:
             length = round(length - start, 6) or math.nan
         return Span(start, length or None) if start >= 0 and length >= 0 else None
 
-    def seconds(self, value: Any) -> Seconds:
+    def seconds(self, value: Any, is_last: bool = False) -> Seconds:
+        per_second = self.per_second and ((is_last and self.last_per_second) or self.per_second)
         written = value if isinstance(value, int | float) else str(value or 0).replace(",", ".")
         try:
             if isinstance(written, str) and (clock := _CLOCK.fullmatch(written)):
                 seconds = round(3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3]), 6)
+            elif isinstance(written, str) and (number := _WITH_UNIT.fullmatch(written)):
+                seconds = float(number[1]) / (1000 if number[2] else 1)
             else:
-                seconds = float(written or 0) / (self.per_second or math.nan) + 0.0
+                seconds = float(written or 0) / (per_second or math.nan) + 0.0
         except (TypeError, ValueError, OverflowError):
             return math.nan
         return seconds if seconds < LONGEST_SPAN else math.nan
@@ -84,7 +94,8 @@ class TimeColumns:
 SECONDS = TimeColumns("start", "end", None, per_second=1)
 
 
-def _named(words: str, names: Collection[str]) -> str | None:
+@lru_cache(64)
+def _named(words: str, names: tuple[str, ...]) -> str | None:
     """Seconds come before a count, and an earlier word before a later."""
     matches = [
         (match["count"] is not None, rank, name)
@@ -100,5 +111,5 @@ def _per_second(unit: str | float) -> float:
 
 
 def _per_second_by_name(column: str) -> float | None:
-    name = re.fullmatch(_NAME.format(_WORDS["start"]), plain_name(column))
-    return 1 if not name else None if name["count"] else 1000 if name["ms"] else 1
+    name = re.fullmatch(_NAME.format("|".join(_WORDS.values())), plain_name(column))
+    return 1 if not name else None if name["count"] else 1000 if name["ms"] else 1_000_000 if name["us"] else 1

@@ -13,7 +13,9 @@ from prebake.sources.reading import Reading
 from prebake.sources.tables.records import Table, read_metadata, read_text
 from prebake.sources.tree import Tree
 
-__all__ = ["kaldi_lists", "lhotse_manifests", "read_table"]
+__all__ = ["SPACED_NAMES", "kaldi_lists", "lhotse_manifests", "read_table"]
+
+SPACED_NAMES = ("text", "txt.done.data")  # Kaldi's and Festival's
 
 
 def kaldi_lists(tree: Tree) -> list[str]:
@@ -28,7 +30,7 @@ def read_table(tree: Tree, name: str, finder: Finder, columns: Columns, reading:
     table = read_lhotse(tree, name, reading)
     if not table and suffix == ".json":
         table = read_document(read_text(tree, name, reading), tree.describe(name), finder)
-    if not table and suffix in ("", ".txt") and not columns.names:
-        table = read_spaced(read_text(tree, name, reading), tree.describe(name), finder)
+    if not table and suffix in ("", ".txt", ".list", ".data"):
+        table = read_spaced(read_text(tree, name, reading), tree.describe(name), finder, columns, reading)
     table = table or read_metadata(tree, name, finder, columns, reading)
     return table if tree.media.is_sound and suffix != ".json" else with_a_row_for_each_text(table, columns)

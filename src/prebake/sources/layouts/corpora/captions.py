@@ -22,11 +22,12 @@ def with_a_row_for_each_text(table: Table, columns: Columns) -> Table:
     return replace(table, records=records)
 
 
-def one_row_for_each_picture(rows: list[ListedRow], reading: Reading) -> list[ListedRow]:
-    """Parts of a video, and rows with ids of their own, stay apart."""
+def one_row_for_each_picture(rows: list[ListedRow], reading: Reading, only_lists: bool) -> list[ListedRow]:
+    """Parts of a video, and rows with ids of their own, stay apart. So do rows of sound that were not one list."""
     alike = defaultdict(list)
     for number, row in enumerate(rows):
-        alike[number if row.span or row.likely_span else (row.key or row.name, row.name, row.split)].append(row)
+        sample = (row.key, row.name, row.split, only_lists and row.place)
+        alike[number if row.span or row.likely_span else sample].append(row)
     groups = [(own, [row.metadata.get("text") for row in own]) for own in alike.values()]
     several = next((own for own, texts in groups if len(set(texts)) > 1), None)
     if not several or any("captions" in row.metadata for row in rows):

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 
 from prebake.errors import TerminalError
-from prebake.guesses import shown
+from prebake.guesses import Guess, shown
+from prebake.sources.columns import Columns
 from prebake.sources.layouts.finder import Finder
 from prebake.sources.reading import Reading
 from prebake.sources.rows import Untyped
 from prebake.sources.tables.delimited import HEAD_LINES
+from prebake.sources.tables.headerless import weight_as_text
 from prebake.sources.tables.records import Table, TableRecord, read_text
 from prebake.sources.tree import Tree
 
@@ -17,6 +19,7 @@ KALDI_FILE = "wav.scp"
 _COLUMNS = {"text": "text", "utt2spk": "speaker", "utt2lang": "language"}
 _NOT_A_FILE = re.compile(r"\|$|\.ark:\d+$|^-$")
 _CAPTION_NUMBER = re.compile(r"#\d+$")  # as in Flickr8k
+_OTHER_FORMS = re.compile(r'^\( *(\S+) +"(.*)" *\)$|^([\w.-]{2,}):')  # Festival's, and JSUT's `id:text`
 
 
 def read_kaldi(tree: Tree, name: str, reading: Reading) -> Table:
@@ -49,14 +52,26 @@ def read_kaldi(tree: Tree, name: str, reading: Reading) -> Table:
     return Table(records, kind="Kaldi", has_spans=True, also_read=tuple(beside.values()))
 
 
-def read_spaced(text: str, where: str, finder: Finder) -> Table | None:
+def read_spaced(text: str, where: str, finder: Finder, columns: Columns, reading: Reading) -> Table | None:
     """None if a comma, a tab or a pipe sets off the names as well."""
     head = [line for line in text.split("\n", HEAD_LINES)[:HEAD_LINES] if line.strip()]
-    spaced = sum(finder.has(_CAPTION_NUMBER.sub("", line.split()[0])) for line in head if len(line.split()) > 1)
-    if spaced <= sum(any(finder.has(cell.strip('" ')) for cell in re.split(r"[\t|;,]", line)) for line in head):
+    spaced = [cells for line in head if len(cells := _spaced(line, 2)) > 1 and finder.has(cells[0])]
+    if len(spaced) <= sum(any(finder.has(cell.strip('" ')) for cell in re.split(r"[\t|;,]", line)) for line in head):
         return None
-    lines = _lines(text, where)
-    return Table([(place, {"file_name": _CAPTION_NUMBER.sub("", key), "text": rest}) for place, key, rest in lines])
+    weight = weight_as_text([rest for _, rest in spaced])
+    names = columns.names or ["file_name", columns.text or ("text" if weight else "column_2")]
+    if weight < 2 and not (columns.names or columns.text):
+        taken = f"it has no header, and {shown(spaced[0][1])} is {'the' if weight else 'not'} text"
+        reading.guess(Guess(where, taken, {"columns": {"names": names}}))
+    lines = ((number, _spaced(line, len(names))) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    return Table(
+        [(f"{where}, line {n}", dict(zip(names, map(Untyped, [*cells, ""]), strict=False))) for n, cells in lines]
+    )
+
+
+def _spaced(line: str, columns: int) -> list[str]:
+    key, *rest = _OTHER_FORMS.sub(r"\1\3 \2", line.strip()).split(maxsplit=columns - 1) or [""]
+    return [_CAPTION_NUMBER.sub("", key), *rest]
 
 
 def _by_id(tree: Tree, name: str, reading: Reading) -> dict[str, tuple[str, str]]:

@@ -17,6 +17,7 @@ from prebake.sources.tree import Tree
 
 _MANIFEST = re.compile(r"(.*?)(cuts|supervisions|recordings)(.*\.jsonl?(?:\.gz)?)")
 _SPLIT = re.compile(rf"(?<![a-z])(?:{'|'.join(USUAL_SPLITS)})(?:-(?:clean|other)(?:-\d+)?)?(?![a-z])")
+_CUT = re.compile(rb'(?s)\A(?=.*"supervisions")(?=.*"(?:recording|recording_id|tracks)")')
 _CARRIED = ("id", "text", "speaker", "language", "gender")
 _ROUNDING = 0.001  # seconds
 
@@ -43,8 +44,8 @@ def _has_cuts(tree: Tree, name: str) -> bool:
         suppress(OSError, EOFError, zlib.error),
         (gzip.open if name.endswith(".gz") else open)(tree.fetch_one(name), "rb") as file,
     ):
-        return b'"supervisions"' in file.read(4096)
-    return True  # reading it will say what is wrong
+        return bool(_CUT.search(file.read(4096)))
+    return "cuts" in posixpath.basename(name)  # reading it will say what is wrong
 
 
 def read_lhotse(tree: Tree, name: str, reading: Reading) -> Table | None:
@@ -64,7 +65,7 @@ def read_lhotse(tree: Tree, name: str, reading: Reading) -> Table | None:
             raise TerminalError(
                 f"{place} is not a Lhotse supervision or cut of one recording ({error!r}). Correct or delete it."
             ) from None
-    if split := _SPLIT.search(posixpath.basename(name)):
+    if split := _SPLIT.search(posixpath.basename(name).lower()):
         records = [(place, row | {"split": USUAL_SPLITS.get(split[0], split[0])}) for place, row in records]
     return Table(records, may_not_fit=True, kind="Lhotse", has_spans=True, also_read=(partner,) * is_pair)
 
@@ -102,7 +103,9 @@ def _entries(tree: Tree, name: str, reading: Reading) -> list[TableRecord]:
 
 
 def _kind(name: str) -> str | None:
-    return match[2] if (match := _MANIFEST.fullmatch(posixpath.basename(name))) else None
+    """JSON lines of any other name may be cuts."""
+    match = _MANIFEST.fullmatch(posixpath.basename(name))
+    return match[2] if match else "cuts" if name.endswith((".jsonl", ".jsonl.gz")) else None
 
 
 def _sibling(name: str, kind: str) -> str:

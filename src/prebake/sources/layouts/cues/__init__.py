@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from prebake.console import log
 from prebake.errors import TerminalError
@@ -10,28 +11,66 @@ from prebake.guesses import Guess, as_typed, shown
 from prebake.media.image import IMAGE_SUFFIXES
 from prebake.media.kinds import is_media, suffix_of
 from prebake.sources.columns import ChosenColumns, Columns
-from prebake.sources.layouts.cues.formats import CUE_SUFFIXES, Cue, read_cues
-from prebake.sources.layouts.listed import storable
+from prebake.sources.layouts.cues.formats import CUE_SUFFIXES, read_cues
 from prebake.sources.layouts.parallel import Partners
-from prebake.sources.layouts.times import make_span
-from prebake.sources.layouts.transcripts import by_label, files_beside, read_beside
-from prebake.sources.rows import Layout, ListedRow, Untyped
+from prebake.sources.layouts.transcripts import cue_rows, files_beside, rows_beside
+from prebake.sources.rows import Cue, Layout, ListedRow
+from prebake.sources.tables.limits import storable
 from prebake.sources.tables.time_columns import SECONDS
 from prebake.sources.tree import Tree
 
-__all__ = ["cued_layout"]
+__all__ = ["CUE_SUFFIXES", "by_cue", "check_cued", "cued_layout"]
 
 LONGEST_CLIP = 60  # seconds. Up to this, a plain transcript that is there too says all that is needed
 _LANGUAGE = re.compile(r"\.[a-z]{2,3}(?:[-_]\w+)*$")
 
 
 def cued_layout(tree: Tree, columns: Columns, is_cut: bool) -> Layout | None:
-    if (told := tree.reading.told.cues) is False or not (timed := _timed_files(tree)):
+    if not (read := _transcripts(tree, _timed_files(tree), is_cut)):
         return None
+    texts = files_beside(tree)[0]
+    others = [name for name in tree.distinct_media if name not in read]
+    others = [name for name in others if name in texts or is_cut or not tree.media.is_sound]
+    ChosenColumns.among(["text", "speaker"], columns, tree.describe())
+
+    def rows() -> Iterator[ListedRow]:
+        for name, (file, cues) in read.items():
+            yield from cue_rows(ListedRow(tree.describe(file), name, split=tree.split_of(name)), cues)
+        for name in others:
+            yield from rows_beside(tree, name, texts.get(name, []), Columns())
+
+    used = {*read, *others, *(file for file, _ in read.values()), *(f for name in others for f in texts.get(name, []))}
+    return Layout("timed transcripts", rows(), tree.unused(used), settle=storable)
+
+
+def by_cue(tree: Tree, rows: list[ListedRow], used: set[str]) -> list[ListedRow]:
+    """In place of each row of a recording that has cues, those, with the row's values. `used` gains their files."""
+    whole = {row.name for row in rows if not (row.span or row.content)}
+    read = _transcripts(tree, {name: files for name, files in _timed_files(tree).items() if name in whole}, False)
+    used.update(file for file, _ in read.values())
+    cued = []
+    for row in rows:
+        file, cues = read.get(row.name, ("", []))
+        cued += cue_rows(replace(row, place=tree.describe(file)), cues) if cues and not row.span else [row]
+    return cued
+
+
+def check_cued(tree: Tree, rows: list[ListedRow]) -> list[ListedRow]:
+    if tree.reading.told.cues and not any(row.is_cue for row in rows):
+        raise TerminalError(
+            f"{tree.describe()} has no timed transcript that fits `cues`. Correct that, or take it out."
+        )
+    return rows
+
+
+def _transcripts(tree: Tree, timed: dict[str, list[str]], is_cut: bool) -> dict[str, tuple[str, list[Cue]]]:
+    """By recording, the file whose cues are to be its samples, and those."""
+    if (told := tree.reading.told.cues) is False or not timed:
+        return {}
     if not (told or tree.media.is_sound):
         if subtitles := [name for each in timed.values() for name in each if suffix_of(name) != ".json"]:
             log.warning("%s is not read. For a sample from each cue, give `cues: true`.", tree.describe(subtitles[0]))
-        return None
+        return {}
     texts = files_beside(tree)[0]
     if not told:  # an aligner's TextGrid only repeats the transcript that it was given
         timed = {
@@ -44,25 +83,11 @@ def cued_layout(tree: Tree, columns: Columns, is_cut: bool) -> Layout | None:
         taken = f"it is the transcript of a whole clip, and {shown(read[name][0])} is not read"
         tree.reading.guess(Guess(tree.describe(texts[name][0]), taken, {}, "`cues: true` gives a sample for each cue."))
         read = {name: found for name, found in read.items() if name not in texts}
-    if not read:
-        return None
-    if not told:
+    if read and not told:
         name, (file, cues) = next(iter(read.items()))
         taken = f"its cues, such as {shown(cues[0].text)}, are the samples of {shown(name)}"
         tree.reading.guess(Guess(tree.describe(file), taken, {}, "`cues: false` leaves them unread."), "cues")
-    others = [name for name in tree.distinct_media if name not in read]
-    others = [name for name in others if name in texts or is_cut or not tree.media.is_sound]
-    ChosenColumns.among(["text", "speaker"], columns, tree.describe())
-
-    def rows() -> Iterator[ListedRow]:
-        for name, (file, cues) in read.items():
-            yield from _rows(tree, name, file, cues)
-        for name in others:
-            metadata = read_beside(tree, texts.get(name, []), Columns())[1]
-            yield from by_label(ListedRow(tree.describe(name), name, metadata, split=tree.split_of(name)), tree)
-
-    used = {*read, *others, *(file for file, _ in read.values()), *(f for name in others for f in texts.get(name, []))}
-    return Layout("timed transcripts", rows(), tree.unused(used), settle=storable)
+    return read
 
 
 def _timed_files(tree: Tree) -> dict[str, list[str]]:
@@ -103,17 +128,3 @@ def _first_with_cues(tree: Tree, files: list[str]) -> tuple[str, list[Cue]] | No
         )
     ranked = sorted(asked or files, key=lambda name: (name in languages, CUE_SUFFIXES.index(suffix_of(name))))
     return next(((name, cues) for name in ranked if (cues := read_cues(tree, name))), None)
-
-
-def _rows(tree: Tree, name: str, file: str, cues: list[Cue]) -> Iterator[ListedRow]:
-    """Cues with the same times are one sample, since they would have one id."""
-    rows: dict[str, ListedRow] = {}
-    where, split = tree.describe(file), tree.split_of(name)
-    for number, (start, end, text, speaker) in enumerate(cues, 1):
-        metadata = {"text": text, "start": start, "end": end} | ({"speaker": Untyped(speaker)} if speaker else {})
-        row = ListedRow(f"{where}, cue {number}", name, metadata, split=split, is_cue=True)
-        make_span(row, SECONDS)
-        del metadata["start"], metadata["end"]
-        if (first := rows.setdefault(row.key or str(row.span), row)).metadata["text"] != text:
-            first.metadata["text"] += f" {text}"
-    return iter(rows.values())

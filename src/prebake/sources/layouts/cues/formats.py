@@ -3,16 +3,16 @@
 import html
 import re
 from itertools import pairwise
-from typing import Any, NamedTuple
 
 from prebake.errors import TerminalError
 from prebake.guesses import Guess, as_typed, shown
 from prebake.media.kinds import suffix_of
+from prebake.sources.rows import Cue
 from prebake.sources.tables.records import parse_json
 from prebake.sources.tree import Tree
 
 CUE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa", ".json", ".textgrid")  # of one transcript's copies, the first is read
-_MARKUP = re.compile(r"</?(?:[ibusv]|c|font|ruby|rt|lang)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.I)
+_MARKUP = re.compile(r"<rt>[^<>]*|</?(?:[ibusv]|c|font|ruby|rt|lang)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.I)
 _NUMBERED = "\n\n0\n"  # pysubs2 takes a cue's last line, if it is a number, for that of the next cue
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)? ([^<>]+)>")
 _TIERS = (r"sentence|utterance|transcri|text|ortho|phrase|segment", r"word")  # the likeliest to be the transcript
@@ -20,20 +20,9 @@ _PAUSES = {"sil", "sp", "<sil>", "<eps>", "<p:>"}
 _SEGMENT_LISTS = ("segments", "chunks", "transcription")  # Whisper's own, transformers' and whisper.cpp's
 
 
-class Cue(NamedTuple):
-    start: Any
-    end: Any
-    text: str
-    speaker: str | None = None
-
-
 def read_cues(tree: Tree, name: str) -> list[Cue]:
     """Those that have text. Other JSON has none."""
-    text, where, suffix = (
-        tree.reading.decode(tree.read(name), tree.describe(name)),
-        tree.describe(name),
-        suffix_of(name),
-    )
+    text, suffix = tree.reading.decode(tree.read(name), where := tree.describe(name)), suffix_of(name)
     if not text.strip():
         return []
     if suffix == ".json":
@@ -70,6 +59,8 @@ def _of_subtitles(text: str, form: str, where: str) -> list[Cue]:
 
 
 def _of_whisper(text: str, where: str) -> list[Cue]:
+    if text.lstrip().startswith("[") and '"start"' in text:  # the segments alone
+        text = f'{{"segments": {text}}}'
     if not (any(f'"{key}"' in text for key in _SEGMENT_LISTS) and isinstance(whole := parse_json(text, where), dict)):
         return []
     cues = []
@@ -99,7 +90,8 @@ def _of_textgrid(text: str, where: str, tree: Tree) -> list[Cue]:
     except (PraatioException, ValueError, LookupError, AttributeError, TypeError, RecursionError):
         raise _unreadable(where, "a TextGrid") from None
     names = _chosen_tiers(tiers, where, tree)
-    cues = (cue._replace(speaker=name if names[1:] else None) for name, own in tiers if name in names for cue in own)
+    speakers = {name: name.removesuffix(" - words") if names[1:] else None for name in names}  # as MFA has them
+    cues = (cue._replace(speaker=speakers[name]) for name, own in tiers if name in names for cue in own)
     return [cue for cue in cues if cue.text not in _PAUSES]
 
 

@@ -34,7 +34,7 @@ def lyra_rows(tree: Tree) -> list[ListedRow]:
 
 def _warn_of_missing_views(tree: Tree, numbers: dict[str, set[int]]) -> None:
     """A number that is passed over, or that the folders beside this one have."""
-    beside = defaultdict(set)
+    beside: dict[str, set[int]] = defaultdict(set)
     for group, own in numbers.items():
         beside[posixpath.dirname(group.rstrip("/"))] |= own | set(range(min(own), min(max(own), min(own) + MAX_VIEWS)))
     missing = [

@@ -23,6 +23,8 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "
 
 # No test cuts the power, and a small run spends much of its time in syncs. Programs that tests start still sync.
 os.fsync = lambda descriptor: None
+# A child must not collect its parent's garbage: an FFmpeg filter would wait for threads that the child lacks.
+os.register_at_fork(after_in_child=gc.freeze)
 
 
 @pytest.fixture

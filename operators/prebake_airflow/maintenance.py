@@ -57,7 +57,7 @@ def build_maintenance_dag(default_folder: Path, schedule: str = WEEKLY, **policy
 
 
 def _build_dag(dag_id: str, default_folder: Path, policy: dict[str, Any], section: str = "", **settings: Any) -> DAG:
-    heading = {"section": section} if section else {}
+    heading: dict[str, Any] = {"section": section} if section else {}
     with DAG(
         dag_id,  # no recipe's DAG starts with `prebake-`
         description="Removes old releases and runs, and what only they needed",

@@ -14,7 +14,7 @@ def cpu_shards_key(task_id: str) -> str:
     return f"cpu_shards_of_{task_id}"
 
 
-@hookimpl  # type: ignore[untyped-decorator]
+@hookimpl
 def task_instance_mutation_hook(task_instance: Any, dag_run: Any) -> None:
     if dag_run is None or task_instance.operator != "PrecomputeOperator" or task_instance.map_index < 0:
         return

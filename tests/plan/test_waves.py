@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from prebake.errors import PassingReject
+from prebake.errors import PassingReject, Stopped
 from prebake.media.audio import decode_audio
 from prebake.sources.hub import files as hub_files
 from prebake.sources.hub.stock import HubStock
@@ -108,7 +108,7 @@ def test_dropped_media_comes_back_when_it_is_needed(hub, project, budget, peaks)
 @pytest.mark.parametrize("step", ["precompute_on_host", "drop_wave"])
 def test_a_killed_backfill_goes_on_where_it_was(hub, project, budget, peaks, monkeypatch, step):
     def killed(*_):
-        raise SystemExit(137)
+        raise Stopped(137)
 
     with monkeypatch.context() as patch:
         patch.setattr(pipeline, step, killed)

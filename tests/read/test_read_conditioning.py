@@ -161,8 +161,8 @@ def test_a_bad_file_is_named(tmp_path, image):
     for name in ("sound.mov", "cut.png", "text.mp4", "empty.webm", "absent.mp4", "absent.jpg"):
         with pytest.raises(OSError, match=name):
             load_media(tmp_path / name, max_frames=1)
-    with pytest.raises(ValueError, match=r"a\.gif .*\.webm"):
-        load_media(tmp_path / "a.gif")
+    with pytest.raises(ValueError, match=r"a\.xcf .*\.webm"):
+        load_media(tmp_path / "a.xcf")
 
 
 def test_a_video_batch(video, image):

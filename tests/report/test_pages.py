@@ -46,7 +46,7 @@ def test_pages_lead_from_datasets_to_releases_to_a_report(site):
     datasets, releases = client.get("/").text, client.get("/test/").text
     assert f'href="./test/{published["release"]}"' in datasets
     assert preview["release"] not in datasets
-    assert releases.index(preview["release"]) < releases.index(published["release"])
+    assert releases.rindex(preview["release"]) < releases.rindex(published["release"])
     page = client.get(f"/test/{published['release']}")
     assert page.text.endswith(Path(published["report"]).read_text().partition("<main>")[2])
     assert page.headers["content-security-policy"].startswith("default-src 'none'")

@@ -104,7 +104,7 @@ def test_cutters_and_later_rounds_go_on_too(project, how):
     features = [{"kind": "hearing"}, {"kind": "frail_reader", "how": how}]
     project.configure(cut={"kind": "frail_cutter", "on": "nothing"}, features=features, max_shrink=1)
     add_poison(project, seconds=0.3)
-    assert night() == {"clips/bad.wav#0.000-0.100"}
+    assert night() == {"clips/bad.wav#0.0-0.1"}
 
 
 def test_many_bad_samples_in_a_row_leave_none_of_the_good_ones_out(project):

@@ -96,7 +96,7 @@ class HubOrigin:
 
 
 class RemotePart(io.RawIOBase):
-    """Each read that was not fetched ahead is one request. The size is the one in `release.json`, which saves asking for it."""
+    """Each read that was not fetched ahead is one request. The size is from `release.json`, which saves one."""
 
     def __init__(self, origin: HubOrigin, part: Part) -> None:
         self._origin, self._part, self._position = origin, part, 0

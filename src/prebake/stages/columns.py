@@ -12,12 +12,12 @@ from prebake.store.run import PlannedFeature
 
 def check_columns(recipe_file: Path, metadata: list[str], features: list[PlannedFeature], recipe: Recipe) -> None:
     owners = dict.fromkeys(metadata, "a source")
-    for feature in recipe.features:
-        if isinstance(feature.reads, FromText) and "text" not in metadata:
+    for reader in recipe.features:
+        if isinstance(reader.reads, FromText) and "text" not in metadata:
             log.warning(
                 "%s reads the text, which no source has, so it is given an empty one. "
                 "Name the column with `columns.text`, or add a `transcript`.",
-                feature.label,
+                reader.label,
             )
     for column in kept_columns(recipe.media) if recipe.keep_media else []:
         if owners.setdefault(column, "`keep_media`") != "`keep_media`":

@@ -68,7 +68,7 @@ def require_held_gpu() -> None:
         return
     cause = "it finds no CUDA device"
     try:
-        torch.cuda.init()  # type: ignore[no-untyped-call]
+        torch.cuda.init()
     except (AssertionError, RuntimeError) as error:  # only this says why
         cause = " ".join(str(error).split()).rstrip(".")
     raise TerminalError(

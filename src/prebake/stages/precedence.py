@@ -52,7 +52,7 @@ def reached_by(run: Run) -> list[str]:
 def rolled_back_in_waves(workspace: Workspace, recipe: Recipe, previous: list[Release | None]) -> list[str]:
     """The destinations that were rolled back since a backfill's first wave. Each wave hands them to the next."""
     with suppress(TerminalError):
-        planned = (run for run in workspace.runs(recipe.name) if run.plan_file.exists())
+        planned = (run for run in workspace.runs(recipe.name) if run.has_plan)
         wave = next((run for run in planned if run.plan.options.disk_budget and not run.plan.options.limit), None)
         if wave and wave.plan.partial and wave.may_go_on():
             return [

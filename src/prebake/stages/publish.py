@@ -15,7 +15,8 @@ from prebake.stages.guards import check_owner, check_shrink, warn_of_new_feature
 from prebake.stages.precedence import reached_by, reason_to_yield
 from prebake.stages.reports import report_if_possible
 from prebake.store import atomic
-from prebake.store.release import Release
+from prebake.store.holdings import Holdings
+from prebake.store.release import Release, read_release
 from prebake.store.run import Merged, Published, Run
 from prebake.store.workspace import Workspace
 
@@ -80,6 +81,9 @@ def publish(run_folder: Path) -> Summary:
     with atomic.locked(workspace.lock_file(recipe.name, "publish")), uploads_remembered_in(workspace.root / "xet"):
         visits = [_visit(run, recipe, release, each) for each in destinations]
         locations = [visit.location for visit in visits if visit.reached]
+        for visit in visits:
+            if visit.shown:
+                Holdings(workspace.root, recipe.name).note(visit.location, visit.shown.id)
         in_place = _in_place(visits) or release
         is_renumbered = release.began and in_place.began == release.began and in_place.id != release.id
         reached = list(dict.fromkeys([*reached_by(run), *locations]))  # publish may be repeated long after
@@ -99,7 +103,7 @@ def publish(run_folder: Path) -> Summary:
         release=in_place.id,
         seconds_in=round(sum(source.seconds_in for source in release.sources), 3),
         seconds_kept=round(sum(source.seconds for source in release.sources), 3),
-        report=report_if_possible(Workspace.of(run), in_place),
+        report=report_if_possible(workspace, in_place),
     )
 
 

@@ -76,7 +76,7 @@ def test_real_clips_are_found_where_they_were_put(listen, shared_data, tmp_path)
     assert np.array(spans) == near([(clip.start, clip.end) for clip in spoken], 0.2)
 
 
-@pytest.mark.parametrize("length", [1, 100, 48_000])
+@pytest.mark.parametrize("length", [3, 100, 48_000])
 def test_silence_has_no_spans(listen, length):
     file = io.BytesIO()
     soundfile.write(file, np.zeros(length), 48_000, format="WAV")

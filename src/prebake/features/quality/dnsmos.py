@@ -64,7 +64,7 @@ class Dnsmos:
     def _new_rows(self, window: Samples, keys: list[int], known: dict[int, Samples]) -> dict[int, Samples]:
         frames = sliding_window_view(window, 2 * HOP)[::HOP]
         wanted = np.sort([row for row in np.unique(keys, return_index=True)[1] if keys[row] not in known])
-        found = {}
+        found: dict[int, Samples] = {}
         for run in np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1):
             for piece in np.array_split(run, math.ceil(len(run) / ROWS_AT_ONCE)):
                 first, last = max(piece[0] - REACH, 0), piece[-1] + 1 + REACH

@@ -46,7 +46,8 @@ class _Hearing:
 
     def __init__(self, clip: SoundingWindows, language: str | None) -> None:
         self.language = language
-        self.waiting = deque(((number,), window) for number, window in enumerate(clip.sounding))
+        self.waiting: deque[tuple[tuple[int, ...], Samples]] = deque()
+        self.waiting.extend(((number,), window) for number, window in enumerate(clip.sounding))
         self.lines: dict[tuple[int, ...], Line] = {}  # by place in the clip
 
     def take(self, most: int) -> list[tuple[tuple[int, ...], Samples]]:

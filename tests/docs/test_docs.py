@@ -223,6 +223,6 @@ def test_airflow_takes_its_examples_and_has_the_dags_and_forms_that_it_names(tmp
     parsed = json.loads(output.splitlines()[-1])
 
     assert (parsed["errors"], parsed["notifiers"]) == ({}, 1)
-    own = {"prebake_backfill", "prebake-backfill-worker", "prebake-gc"}
+    own = {"prebake_backfill", "prebake-backfill-worker", "prebake-gc", "prebake-gc-once", "prebake-rollbacks"}
     assert parsed["forms"].keys() == {"train", *own, *(f"prebake_{path.stem}" for path in ROOT.glob("recipes/*.yaml"))}
     assert {*own, *(key for form in parsed["forms"].values() for key in form)} - SPANS == set()

@@ -11,12 +11,13 @@ import av
 
 from prebake.media.image import is_image
 from prebake.media.payload import Seconds
-from prebake.media.sound.headers import has_cut_container
 from prebake.media.timeline import MAX_VIDEO_SECONDS, STREAMS
 
 _HEAD_BYTES = 8192
+_SEARCHED_BYTES = 1 << 16
 _MOST_BOXES = 4096
 _USUAL_BYTES_PER_SECOND = 250_000  # 2 Mbit/s
+_OGG_PAGE = b"OggS\0"
 _MATROSKA = b"\x1aE\xdf\xa3"
 _SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 _FLV, _ASF, _ASF_PROPERTIES = b"FLV", b"\x30\x26\xb2\x75", b"\xa1\xdc\xab\x8c\x47\xa9"
@@ -49,7 +50,7 @@ def is_cut_off(file: BinaryIO) -> bool:
             _, body, length = _element(file, head.index(_SEGMENT))
             return length is not None and body + length > size
         if head.startswith(b"OggS"):
-            return has_cut_container(file)
+            return not _has_last_ogg_page(file, size)
         for lead, packet in ((0, 188), (4, 192)):  # MPEG's transport streams
             if head[lead : 4 * packet : packet] == b"GGGG":
                 file.seek(size - 188)
@@ -97,6 +98,17 @@ def _element(file: BinaryIO, position: int) -> tuple[bytes, int, int | None]:
         raise ValueError("not an element")
     length = int.from_bytes(head[len(kind) : len(kind) + width]) & (unknown := (1 << 7 * width) - 1)
     return kind, position + len(kind) + width, None if length == unknown else length
+
+
+def _has_last_ogg_page(file: BinaryIO, size: int) -> bool:
+    """Whole, and with the end-of-stream flag."""
+    for stop in range(size, 0, -_SEARCHED_BYTES):
+        file.seek(start := max(stop - _SEARCHED_BYTES, 0))
+        if (found := file.read(stop - start + len(_OGG_PAGE)).rfind(_OGG_PAGE)) >= 0:
+            left = size - file.seek(start + found)
+            page = file.read(27 + 255)
+            return len(page) >= 27 and bool(page[5] & 4) and left >= 27 + page[26] + sum(page[27 : 27 + page[26]])
+    return False
 
 
 def _look(file: BinaryIO) -> tuple[bytes, int]:

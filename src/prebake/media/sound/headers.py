@@ -11,19 +11,11 @@ from prebake.media import containers
 # The audio chunk of WAV, AIFF and AU, and the whole of RF64 and W64.
 _SIZE_MISMATCH = re.compile(r"^\s*(?:data|SSND|Data Size|Riff size|riff)\s*: (\d+) \(should be (\d+)\)", re.M)
 _SPHERE_LENGTH = re.compile(rb"sample_count -i (\d+)")
-_OGG_PAGE = b"OggS\0"
-_SEARCHED_BYTES = 1 << 16
 
 
 def has_cut_container(file: BinaryIO) -> bool:
     """For the formats of which libsndfile says nothing, or that it leaves to FFmpeg when they are cut."""
     head, end = peek(file, 0, 12), file.seek(0, os.SEEK_END)
-    if head.startswith(b"OggS"):
-        start = _last_ogg_page(file, end)
-        page = peek(file, start, 27 + 255)
-        if len(page) < 27 or not page[5] & 4:  # the end-of-stream flag
-            return True
-        return end - start < 27 + page[26] + sum(page[27 : 27 + page[26]])
     position = 8
     while head.startswith(b"caff") and position < end:
         chunk = peek(file, position, 12)
@@ -31,7 +23,7 @@ def has_cut_container(file: BinaryIO) -> bool:
         if chunk[:4] == b"data" or size < 0:  # a size of -1 runs to the end
             return position + 12 + size > end
         position += 12 + size
-    return head[8:] == b"AVI " and containers.is_cut_off(file)
+    return (head.startswith(b"OggS") or head[8:] == b"AVI ") and containers.is_cut_off(file)
 
 
 def is_cut_off(sound: soundfile.SoundFile, file: BinaryIO) -> bool:
@@ -63,15 +55,6 @@ def after_id3(file: BinaryIO, start: int) -> int:
     while (head := peek(file, start, 10)).startswith(b"ID3"):
         start += 10 + sum(byte << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0), strict=False))
     return start
-
-
-def _last_ogg_page(file: BinaryIO, end: int) -> int:
-    """`end` if there is none."""
-    for stop in range(end, 0, -_SEARCHED_BYTES):
-        start = max(stop - _SEARCHED_BYTES, 0)
-        if (found := peek(file, start, stop - start + len(_OGG_PAGE)).rfind(_OGG_PAGE)) >= 0:
-            return start + found
-    return end
 
 
 def peek(file: BinaryIO, start: int, size: int) -> bytes:

@@ -16,7 +16,7 @@ from pathlib import Path
 import typer
 
 from prebake.cli.reporting import reporting
-from prebake.errors import TerminalError, TransientError
+from prebake.errors import Stopped, TerminalError, TransientError
 from prebake.stages.gpus import host_gpus
 from prebake.store import atomic
 from prebake.store.workspace import Workspace
@@ -29,7 +29,7 @@ _CHECKOUT_DAGS, _WHEEL_DAGS = Path(__file__).parents[2] / "dags", Path(__file__)
 
 def serve(recipes: Path, workspace: Path, port: int) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, lambda *_: sys.exit())
+        signal.signal(number, _stop)
     with reporting(), ExitStack() as stack:
         home = Workspace.open(workspace).root / "ui"
         home.mkdir(0o700, exist_ok=True)  # it holds the password
@@ -48,6 +48,10 @@ def serve(recipes: Path, workspace: Path, port: int) -> None:
         )
         while True:
             _watch(services, home)
+
+
+def _stop(*_: object) -> None:
+    raise Stopped(0)
 
 
 def _prepare(home: Path, recipes: Path, port: int, gpus: int) -> None:

@@ -58,6 +58,13 @@ def test_a_ready_cut_clip_keeps_its_times_as_metadata(project, table):
     assert Scan(project, {"path": "clips", "times": False}).rows == scan.rows
 
 
+@pytest.mark.parametrize(
+    ("rows", "spans"), [("a.wav,,1.5", ["a.wav#0.0-1.5"]), ("a.wav,,1\na.wav,1,2", ["a.wav#0.0-1.0", "a.wav#1.0-1.0"])]
+)
+def test_an_end_with_no_start_runs_from_the_beginning(project, rows, spans):
+    assert list(Scan(listing(project, f"file_name,start,end\n{rows}")).rows) == spans
+
+
 def test_each_column_may_have_its_own_unit(project):
     assert list(Scan(listing(project, "file_name,start,duration_ms\na.wav,1.1,1200")).rows) == ["a.wav#1.1-1.2"]
 

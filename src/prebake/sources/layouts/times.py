@@ -66,8 +66,8 @@ def make_span(row: ListedRow, columns: TimeColumns) -> None:
 
 
 def _timed(columns: TimeColumns, rows: list[ListedRow]) -> list[ListedRow]:
-    timed = [row for row in rows if row.metadata.get(columns.start) is not None]
-    are_times = any(_TIME.fullmatch(str(row.metadata[columns.start])) for row in timed)  # not dates, or `from: en`
+    timed = [row for row in rows if columns.first(row.metadata) is not None]
+    are_times = any(_TIME.fullmatch(str(columns.first(row.metadata))) for row in timed)  # not dates, or `from: en`
     return [row for row in timed if are_times and suffix_of(row.name) not in IMAGE_SUFFIXES]
 
 

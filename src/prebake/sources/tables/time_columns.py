@@ -65,6 +65,11 @@ class TimeColumns:
     def said(self, values: Mapping[str, Any]) -> str:
         return f"{self.start} {values.get(self.start)} and {self.end or self.duration or 'end'} {self.last(values)}"
 
+    def first(self, values: Mapping[str, Any]) -> Any:
+        """An end with no start still marks a part of the file. A duration with none is only the file's length."""
+        start = values.get(self.start)
+        return values.get(self.end or "") if start is None else start
+
     def last(self, values: Mapping[str, Any]) -> Any:
         return values.get(self.end or self.duration or "")
 

@@ -70,11 +70,13 @@ def _clash(path: Path, loaded: dict[Path, Recipe], broken: dict[Path, set[str]])
     for other, recipe in loaded.items():
         if recipe.name == name and other != path:
             rivals[other] = f"is called {name!r} too"
-        elif recipe.name != name == other.stem and places & _places(recipe):  # the typo is in its `name`
-            rivals[other] = f"is named after {name!r}, and publishes to the same place"
+        elif other != path and places & _places(recipe):  # the typo may be in its `name`
+            rivals[other] = "publishes to the same place"
     for other in sorted(rivals, key=lambda other: other.stem != name):
         if other.stem == name or path.stem != name:
             advice = "Choose another name" if other.stem == name else f"Call the right file {name}.yaml"
+            if other in loaded and loaded[other].name != name:
+                advice = "Correct the `name` or the `publish` that is wrong"
             return f"{path}: name: {other.name} {rivals[other]}, so this file has no DAG. {advice}, or remove one."
     return None
 

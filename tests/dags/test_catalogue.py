@@ -25,7 +25,7 @@ def owners(folder, **texts):
 @pytest.mark.parametrize("typo", [*TYPOS, ("demo", "dmeo"), (DEMO, "")])
 def test_a_typo_never_hands_the_dag_to_a_copy_and_one_in_the_copy_costs_nothing(tmp_path, typo):
     assert "demo" not in owners(tmp_path, demo=DEMO.replace(*typo), demo_copy=DEMO)
-    assert "demo copy.yaml: name: demo.yaml is" in read_catalogue(tmp_path).errors[-1]
+    assert "demo copy.yaml: name: demo.yaml " in "".join(read_catalogue(tmp_path).errors)
     assert owners(tmp_path, demo=DEMO, demo_copy=DEMO.replace(*typo))["demo"] == "demo"
 
 
@@ -35,6 +35,11 @@ def test_of_two_files_that_are_not_named_after_the_recipe_neither_has_it_until_o
     assert "Call the right file demo.yaml" in read_catalogue(tmp_path).errors[-1]
     (tmp_path / "v2.yaml").rename(tmp_path / "demo.yaml")
     assert owners(tmp_path) == {"demo": "demo"}
+
+
+def test_a_misspelt_name_gives_the_dag_to_no_copy_whatever_the_files_are_called(tmp_path):
+    assert owners(tmp_path, tts=DEMO.replace("demo", "dmeo"), tts_copy=DEMO) == {}
+    assert "publishes to the same place" in read_catalogue(tmp_path).errors[0]
 
 
 def test_a_file_s_name_need_not_be_its_recipe_s(tmp_path):

@@ -59,6 +59,18 @@ def test_no_change_makes_no_commit_even_from_a_new_workspace(published, hub):
     assert hub.seen("POST|PUT") == []
 
 
+@pytest.mark.parametrize("harm", [{"release.json": b""}, {"release.json": None}, {".staged.json": b""}])
+@pytest.mark.parametrize("command", ["run", "rollback"])
+def test_a_damaged_record_is_written_again(published, hub, harm, command):
+    published.add_clips(1, start=4)
+    published.run()
+    hub.seed(REPO, harm)
+    result = invoke(command, published.recipe, *[1] * (command == "rollback"))
+    assert result.exit_code == 0, result.stderr
+    assert len(ids_on_hub()) == {"run": 5, "rollback": 4}[command]
+    assert invoke("verify", snapshot_download(REPO, repo_type="dataset")).exit_code == 0
+
+
 def test_one_commit_adds_new_parts_and_removes_stale_ones(published, hub):
     before = parts_in(hub.repo(REPO).files)
     assert ids_on_hub() == ids(0, 1, 2, 3)

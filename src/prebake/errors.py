@@ -42,6 +42,9 @@ class Reject(Exception):
     reason: str
     detail: str
 
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"
+
     def plain(self) -> "Reject":
         """Without its traceback, which holds the media."""
         return (PassingReject if isinstance(self, PassingReject) else Reject)(str(self.reason), str(self.detail))

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from pydantic import AfterValidator
 
+from prebake import pulse
 from prebake.console import log
 from prebake.errors import TerminalError, TransientError
 from prebake.hub_errors import passing_trouble
@@ -69,7 +70,8 @@ def ask_hub(action: Callable[[HfApi], T], subject: str, advice: str, headway: Ca
             step = "try again later" if trouble.wait else "check the network, and try again later"
             raise TransientError(f"{trouble.news}. Nothing is lost: {step}.")
         log.warning("%s. Trying again in %d s.", trouble.news, max(wait, trouble.wait))
-        time.sleep(max(wait, trouble.wait))
+        with pulse.waiting():
+            time.sleep(max(wait, trouble.wait))
 
 
 def _in_the_hubs_words(api: HfApi, error: Exception) -> Exception:

@@ -94,7 +94,7 @@ def _hold(token: object, hold: tuple[bytes, float] | None) -> None:
 
 @contextmanager
 def waiting() -> Iterator[None]:
-    """For another process, which has a supervisor of its own. That is no stall, however long it takes."""
+    """For a set time, or for a process that has a supervisor of its own. That is no stall, however long it takes."""
     _count_wait(1)
     try:
         yield

@@ -4,6 +4,7 @@ import re
 import reprlib
 from collections import Counter
 from functools import cached_property
+from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -66,6 +67,13 @@ class Recipe(Options):
         [(name, uses)] = Counter(source.label for source in self.sources).most_common(1)
         if uses > 1:
             raise ValueError(f"{uses} sources are called {name!r}. Give each a `name:` of its own.")
+        return self
+
+    @model_validator(mode="after")
+    def _destinations_lie_apart(self) -> Self:
+        for inner, outer in permutations((path for each in self.publish for path in each.local_paths), 2):
+            if any(inner.is_relative_to(outer / name) for name in ("latest", "releases")):
+                raise ValueError(f"publish: {inner} lies in the releases of {outer}. Give it a folder outside them.")
         return self
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """Kinds that fail in a chosen way on a clip that begins with a click. A cutter, and one for each input."""
 
+import errno
 import os
 import signal
 import sys
@@ -29,7 +30,18 @@ def _spin(seconds):
         pass
 
 
+class Panic(BaseException):
+    """As an extension in Rust raises."""
+
+
+def _raise(error):
+    raise error
+
+
 FAILURES = {
+    "panic": lambda: _raise(Panic("index out of bounds")),
+    "pipe": lambda: _raise(BrokenPipeError(errno.EPIPE, "Broken pipe")),
+    "mapping": lambda: _raise(OSError(errno.ENOMEM, "Cannot allocate memory")),
     "raise": lambda: 1 / 0,
     "exit": lambda: sys.exit(0),
     "memory": lambda: bytearray(1 << 60),

@@ -85,6 +85,26 @@ def test_a_change_of_features_is_told_by_check_the_log_and_the_report(project):
     assert "features" not in invoke("check", project.recipe).stdout.replace(str(project.root), "")
 
 
+def test_so_is_a_change_of_the_cut_or_of_the_kept_media(project):
+    project.configure(max_shrink=1).add_clips(2)
+    project.run()
+    for settings, words in [
+        ({"cut": {"kind": "windows", "seconds": 0.1}}, "The cut by windows is new"),
+        ({"cut": {"kind": "windows", "seconds": 0.05}}, "seconds 0.1 → 0.05"),
+        ({"cut": None, "keep_media": True}, "The cut by windows is gone"),
+        ({"keep_media": False}, "no longer hold their media"),
+    ]:
+        check, run = invoke("check", project.configure(**settings).recipe), invoke("run", project.recipe, "--json")
+        for said in (check.stdout, run.stderr, section(page_of(json.loads(run.stdout)), "changes")):
+            assert words in said
+
+
+def test_a_destination_in_the_releases_of_another_is_refused_before_any_work(project):
+    project.configure(publish=[{"path": "out"}, {"path": "out/latest"}]).add_clips(1)
+    assert "lies in the releases of" in project.refusal()
+    assert not (project.root / "out").exists()
+
+
 def test_a_preview_samples_every_source_and_publishes_nothing(project):
     project.add_clips(5)
     write_clip(project.root / "more" / "a.wav", 50)

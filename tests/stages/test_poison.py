@@ -48,7 +48,10 @@ def remembered(project):
     [
         ("raise", "feature_failed", "raised ZeroDivisionError: division by zero on it alone, twice"),
         ("exit", "feature_failed", "raised SystemExit: 0"),
+        ("panic", "feature_failed", "raised Panic: index out of bounds"),
+        ("pipe", "feature_failed", "raised BrokenPipeError"),
         ("memory", "out_of_memory", "ran out of memory"),
+        ("mapping", "out_of_memory", "ran out of memory"),
     ],
 )
 def test_a_sample_that_fails_twice_alone_is_a_reject_until_it_is_retried(project, how, reason, words):
@@ -80,6 +83,24 @@ def test_one_run_outlives_a_sample_that_ends_or_spoils_its_process(project, how,
     assert (summary["rows"], summary["computed"], summary["run"][-6:]) == (3, 3, "000001")
     assert project.rejects() == {"clips/bad.wav": reason}
     assert journal.read_text().split() == ["4", "1", "1"]
+
+
+def test_the_guard_s_advice_leads_on_once_the_feature_is_mended(project):
+    add_poison(project)
+    frail(project, "raise").configure(max_rejected=0.05).refusal()
+    assert "--retry-rejects" in frail(project, "raise", on="nothing").refusal()
+    assert project.run("--retry-rejects")["rows"] == 4
+
+
+@pytest.mark.parametrize("flags", [[], ["--disk-budget=1MB"]])
+def test_after_waves_have_dropped_every_good_sample_the_next_run_fetches_one(project, hub, flags):
+    hub.seed("someone/speech", project.clips)
+    frail(project, "raise").configure(sources=[{"hub": "someone/speech"}]).run("--disk-budget=1MB")
+    add_poison(project)
+    hub.seed("someone/speech", project.clips)
+    first = invoke("run", project.recipe, *flags)
+    assert (first.exit_code, "A new run fetches one" in first.stderr) == (75, True)
+    assert (project.run(*flags)["rows"], project.rejects()) == (3, {"speech/bad.wav": "feature_failed"})
 
 
 def test_a_night_s_only_new_file_is_judged_against_an_earlier_night_s_in_one_task(project):

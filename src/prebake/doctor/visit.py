@@ -14,12 +14,13 @@ from prebake.doctor import subjects
 from prebake.doctor.findings import Findings, ModelFindings
 from prebake.doctor.host import examine_host
 from prebake.doctor.samples import Speech
+from prebake.errors import Stopped
 from prebake.features.tuning import TUNING, tuning_is_off
 
 MOST_SECONDS = 420  # of 8 minutes, which leaves a slow GPU time to end its batch
 
 
-class OutOfTime(BaseException):
+class OutOfTime(Stopped):
     """No library takes it for a fault of its own."""
 
 

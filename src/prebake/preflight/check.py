@@ -32,7 +32,7 @@ from prebake.preflight.survey import (
     total_seconds,
 )
 from prebake.recipe import Recipe, load_recipe
-from prebake.report.changes import feature_changes
+from prebake.report.changes import Makeup, feature_changes
 from prebake.sources import Source, stocked
 from prebake.sources.hub.stock import HubStock
 from prebake.stages.columns import check_columns
@@ -127,9 +127,8 @@ class _Check:
         return previous
 
     def new_features(self, planned: list[PlannedFeature], previous: list[Release | None]) -> None:
-        records = [each.record for each in planned[: len(self.recipe.features)]]
         for destination, current in zip(self.recipe.publish, previous, strict=True):
-            if current and (changes := feature_changes(current, records, self.recipe.audio.settings)):
+            if current and (changes := feature_changes(current, Makeup.of(self.recipe, planned))):
                 self.findings.cautions.append(f"A run changes the features of {destination.location}:")
                 self.findings.cautions += [f"  {change}" for change in changes]
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from prebake.recipe import Recipe
 from prebake.report.census import NAMES_SHOWN
 from prebake.report.keeping import as_written
 from prebake.report.subject import Subject, releases_in, rows_of
 from prebake.store.release import FeatureRecord, Release
-from prebake.store.run import Run
+from prebake.store.run import PlannedFeature, Run
 from prebake.store.workspace import Workspace
 
 
@@ -36,7 +38,7 @@ def find_changes(subject: Subject) -> Changes | None:
     runs = releases_in(Workspace.of(run), previous.recipe)
     earlier = next((each for each, release in runs if release.content == previous.content), None)
     rows = _compare(earlier, run) if earlier else None
-    features = feature_changes(previous, subject.release.features, subject.release.audio)
+    features = feature_changes(previous, subject.release)
     return Changes(previous, rows, features, list(_notes(previous, subject.release)))
 
 
@@ -52,14 +54,39 @@ def in_a_line(subject: Subject, changes: Changes | None) -> str:
     return ", ".join(counts + ["features changed"] * bool(changes.features)) or "same rows"
 
 
-def feature_changes(before: Release, features: list[FeatureRecord], audio: dict[str, Any]) -> list[str]:
-    """A sentence for each feature that is new, gone or different."""
+class Makeup(NamedTuple):
+    """What a release of a recipe will say of how its rows were made."""
+
+    features: list[FeatureRecord]
+    cutters: list[FeatureRecord]
+    audio: dict[str, Any]
+    keep_media: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe, steps: list[PlannedFeature]) -> Self:
+        records, own = [each.record for each in steps], len(recipe.features)
+        return cls(records[:own], records[own:][: len(recipe.cutters)], recipe.audio.settings, recipe.keep_media)
+
+
+def feature_changes(before: Release, after: Release | Makeup) -> list[str]:
+    """A sentence for each feature or cut that is new, gone or different."""
     earlier, changes = {feature.name: feature for feature in before.features}, []
-    for feature in features:
+    for was, now in zip_longest(
+        *([{"kind": cut.kind, **_settings(cut)} for cut in each.cutters] for each in (before, after))
+    ):
+        if not (was and now):
+            changes.append(
+                f"The cut by {(was or now)['kind']} is {'gone' if was else 'new'}, so its rows get other ids."
+            )
+        elif moved := _moved(was, now):
+            changes.append(f"The cut changed: {moved}.")
+    if {before.keep_media, after.keep_media} == {True, False}:
+        changes.append(f"The rows {'now' if after.keep_media else 'no longer'} hold their media.")
+    for feature in after.features:
         if not (old := earlier.pop(feature.name, None)):
             changes.append(f"The feature {feature.name} is new.")
         elif old.fingerprint != feature.fingerprint:
-            cause = _moved(_settings(old) | before.audio, _settings(feature) | audio)
+            cause = _moved(_settings(old) | before.audio, _settings(feature) | after.audio)
             changes.append(f"Every row has new {feature.name}: {cause or 'the weights or the code changed'}.")
     return changes + [f"The feature {name} is gone." for name in earlier]
 
@@ -107,9 +134,6 @@ def _named(run: Run, chosen: NDArray[np.bool_]) -> RowTally:
 
 
 def _notes(before: Release, after: Release) -> Iterator[str]:
-    for old, cutter in zip(before.cutters, after.cutters, strict=False):
-        if moved := _moved({"kind": old.kind, **old.facts}, {"kind": cutter.kind, **cutter.facts}):
-            yield f"The cut changed: {moved}."
     if moved := _moved(before.keep_if, after.keep_if):
         yield f"keep_if changed: {moved}."
     sources = {source.name: source for source in before.sources}

@@ -14,6 +14,7 @@ from prebake.plan.known import Known
 from prebake.plan.manifest import build_manifest
 from prebake.plan.pins import pin_feature, remembered_pins, warn_of_short_limits
 from prebake.recipe import Recipe, load_recipe
+from prebake.report.changes import Makeup
 from prebake.sources import stocked
 from prebake.sources.hub.source import HubSource
 from prebake.sources.hub.stock import HubStock
@@ -51,9 +52,8 @@ def download(recipe_file: Path, workspace_folder: Path, options: RunOptions) -> 
         pins = {} if options.update_models else remembered_pins(workspace, recipe, previous)
         features = [pin_feature(step, workspace, pins) for step in recipe.steps]
         warn_of_short_limits(recipe, features)
-        records = [each.record for each in features[: len(recipe.features)]]
         for destination, release in held:
-            warn_of_new_features(destination, release, records, recipe.audio.settings)
+            warn_of_new_features(destination, release, Makeup.of(recipe, features))
         sources = stocked(recipe.sources, stock)
         listing = build_manifest(sources, workspace, options.limit, recipe.media)
         tried = earlier_rejects(workspace, recipe.name, features) if budget else {}

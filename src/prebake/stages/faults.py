@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 from prebake.errors import Reject, Stopped, TerminalError, TransientError
 
 OUT_OF_MEMORY = "out_of_memory"
-_OF_ONE_FILE = (None, errno.ENOENT, errno.EINVAL)  # any other OSError is the machine's
+REASONS = frozenset({OUT_OF_MEMORY, "feature_failed", "feature_crashed", "feature_timeout"})
+_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENFILE)
 _NAMES_SHOWN = 20
 
 Result = TypeVar("Result")
@@ -27,14 +28,13 @@ def attempt(names: Sequence[str], action: Callable[[], Result]) -> Result | Faul
     """What says itself whose fault it is, such as a full disk or a `TerminalError`, is raised with the names."""
     try:
         return action()
-    except (Reject, Stopped):
+    except (Reject, Stopped, KeyboardInterrupt):
         raise
-    except MemoryError:
-        return Fault(OUT_OF_MEMORY, "ran out of memory")
-    except (Exception, SystemExit) as error:
-        if isinstance(error, TerminalError | TransientError) or (
-            isinstance(error, OSError) and error.errno not in _OF_ONE_FILE
-        ):
+    except BaseException as error:  # `sys.exit` and a panic in Rust are no `Exception`
+        number = error.errno if isinstance(error, OSError) else None
+        if isinstance(error, MemoryError) or number == errno.ENOMEM:
+            return Fault(OUT_OF_MEMORY, "ran out of memory")
+        if isinstance(error, TerminalError | TransientError) or number in _OF_THE_MACHINE:
             error.add_note(f"It was encoding {listed(names)}.")
             raise
         words = textwrap.shorten(f"{type(error).__name__}: {error}", 300).encode(errors="replace").decode()

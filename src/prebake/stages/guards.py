@@ -3,17 +3,15 @@
 import re
 from collections.abc import Mapping
 from fractions import Fraction
-from pathlib import Path
-from typing import Any
 
 from prebake.console import as_lines, log
 from prebake.destinations import Destination
 from prebake.errors import TerminalError
 from prebake.guesses import shown
 from prebake.recipe import Recipe
-from prebake.report.changes import feature_changes
+from prebake.report.changes import Makeup, feature_changes
 from prebake.store.manifest import Manifest
-from prebake.store.release import FeatureRecord, Release, SourceRecord
+from prebake.store.release import Release, SourceRecord
 
 _VALUES = {"int64": r"-?(0|[1-9]\d*)(\.0)?", "double": r"-?[\d.]+(e[+-]\d+)?", "bool": "(?i)true|false"}
 
@@ -26,7 +24,7 @@ def check_owner(recipe: Recipe, destination: Destination, current: Release | Non
         )
 
 
-def check_rejected(recipe: Recipe, sources: list[SourceRecord], early: Mapping[str, int], rejects_file: Path) -> None:
+def check_rejected(recipe: Recipe, sources: list[SourceRecord], early: Mapping[str, int], advice: str) -> None:
     """`early` counts, by source, the rejects that came before `keep_if` had its last word."""
     for source in sources:
         dropped, bad_files = source.skipped.get("keep_if", 0), source.rejected_files
@@ -43,7 +41,7 @@ def check_rejected(recipe: Recipe, sources: list[SourceRecord], early: Mapping[s
                 raise TerminalError(
                     f"{amount} of the source {source.name!r} were rejected ({share:.1%}), and `max_rejected` is "
                     f"{recipe.max_rejected}. Nothing was published, and what was computed is kept. "
-                    f"Mend the files listed in {rejects_file}, or raise `max_rejected`."
+                    f"{advice}, or raise `max_rejected`."
                 )
 
 
@@ -75,9 +73,7 @@ def warn_of_new_types(listing: Manifest, previous: list[Release | None]) -> None
             log.warning("The column %r is published as %s, and becomes %s%s.", column.name, before, column.type, cause)
 
 
-def warn_of_new_features(
-    destination: Destination, current: Release | None, features: list[FeatureRecord], audio: dict[str, Any]
-) -> None:
+def warn_of_new_features(destination: Destination, current: Release | None, new: Release | Makeup) -> None:
     """A trainer that reads the dataset would get other tokens, or other columns, under the same name."""
-    if current and (changes := feature_changes(current, features, audio)):
+    if current and (changes := feature_changes(current, new)):
         log.warning(as_lines(f"This run changes the features of {destination.location}:", *map("  {}".format, changes)))

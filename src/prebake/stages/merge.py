@@ -11,6 +11,7 @@ from prebake.console import as_lines, count, log
 from prebake.errors import CacheLost, Reject, TerminalError
 from prebake.plan.known import Known
 from prebake.recipe import Recipe
+from prebake.stages import faults
 from prebake.stages.assembly.accounts import Accounts
 from prebake.stages.assembly.card import render_card
 from prebake.stages.assembly.kept_media import MediaLost
@@ -90,13 +91,15 @@ def _apply_guards(run: Run, recipe: Recipe, accounts: Accounts) -> None:
             f"No sample is left, so there is no dataset: `{cause}` dropped {samples:,}, such as {first['id']} "
             f"({first['value']}), and {len(accounts.rejects):,} were rejected. {advice}; what was computed is kept."
         )
+    advice = f"Mend the files listed in {run.rejects_file}"
+    if faults.REASONS.intersection(accounts.rejects["reason"].unique().to_pylist()):
+        advice += "; or, as a feature's failures are remembered, mend it and run with --retry-rejects"
+        advice += " (in Airflow, retry_rejects)"
     if not len(accounts):
-        raise TerminalError(
-            f"Every sample was rejected, so there is no dataset. Mend the files listed in {run.rejects_file}."
-        )
+        raise TerminalError(f"Every sample was rejected, so there is no dataset. {advice}.")
     if run.plan.options.limit:  # a preview replaces nothing
         return
-    check_rejected(recipe, accounts.sources, accounts.rejected_early, run.rejects_file)
+    check_rejected(recipe, accounts.sources, accounts.rejected_early, advice)
     if not run.plan.options.allow_shrink:
         for destination, previous in zip(recipe.publish, run.plan.previous, strict=True):
             check_shrink(recipe, accounts.sources, destination, previous)
@@ -117,6 +120,7 @@ def _build_release(run: Run, recipe: Recipe, accounts: Accounts, folder: Path) -
         cutters=records[len(recipe.features) :][: len(recipe.cutters)],
         audio=recipe.audio.settings,
         keep_if=recipe.keep_if,
+        keep_media=recipe.keep_media,
         metadata_types={column.name: str(column.type) for column in run.listing.schema},
         reject_reasons=dict(Counter(accounts.rejects["reason"].to_pylist()).most_common()),
         parts=write_parts(run, recipe, accounts, folder),

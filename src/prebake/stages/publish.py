@@ -133,7 +133,7 @@ def _visit(run: Run, recipe: Recipe, release: Release, destination: Destination)
         if current and current.id != release.id and current.sequence >= release.sequence:
             raise _NumberTaken(current.sequence)
         if current and current.sequence > (seen.sequence if seen else 0):  # download spoke of the one before
-            warn_of_new_features(destination, current, release.features, release.audio)
+            warn_of_new_features(destination, current, release)
         log.info("Publishing release %s to %s", release.id, location)
         return True
 

@@ -18,6 +18,7 @@ from prebake.stages.tasks import Task
 LONE_FAILURES = 2
 UNTRIED_WITNESSES = 3  # may fail, when no sample is known to be good
 UNEXPLAINED_DEATHS = 3
+_FETCH_ONE = " The media of the samples that it has computed is not on disk. A new run fetches one, and settles this."
 
 
 @dataclass
@@ -91,6 +92,8 @@ class Trial:
             raise TransientError(
                 f"{self._encoding.title} {detail} on {task.id} alone, twice, and the run has no other sample to show "
                 "that the feature works. Mend the feature or the sample, or list that under its source's `exclude`."
+                + _FETCH_ONE
+                * bool(self._witnesses()[0])
             )
         self._encoding.keep(task, Reject(reason, f"the feature {detail} on it alone, twice, while others passed"))
         self._encoding.writer.commit()
@@ -117,6 +120,8 @@ class Trial:
             f"{self._encoding.title} failed with {suspect.id}, and then on {listed(failed)} alone"
             f"{', which it has computed before' if is_known_good else ''}: it {failures[-1][1]}. So the feature, its "
             "model or the device is at fault, and not the sample. Mend that, and run again."
+            + _FETCH_ONE
+            * bool(self._witnesses()[0] and not is_known_good)
         )
 
     def _candidates(self, suspect: Task) -> Iterator[tuple[Task, bool]]:

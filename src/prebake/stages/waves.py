@@ -16,6 +16,7 @@ from prebake.plan.chain import Chain
 from prebake.sources.hub.stock import HubStock, in_units
 from prebake.sources.location import Location
 from prebake.stages.dropping import drop_copies
+from prebake.stages.witnesses import files_to_vouch
 from prebake.store import atomic
 from prebake.store.digests import Digest
 from prebake.store.run import PlannedFeature, Run, ShardResult
@@ -33,8 +34,10 @@ def fetch_wave(stock: HubStock, chain: Chain) -> Wave | None:
     if not stock.media:
         return Wave([], [], partial=False)
     needs = {digest: [path for path in paths if path in stock.media] for digest, paths in chain.unfinished()}
+    vouching = files_to_vouch(stock.workspace, chain.recipe.name) if needs else []
+    witness = [path for path in vouching if path in stock.media]
     if stock.budget is None:
-        stock.bring(needs.values())
+        stock.bring([*needs.values(), witness])
         return Wave([], [], partial=False)
 
     _make_room(stock, {path for paths in needs.values() for path in paths})
@@ -46,6 +49,8 @@ def fetch_wave(stock: HubStock, chain: Chain) -> Wave | None:
         fits[0] = True
     now = [paths for paths, fit in zip(needs.values(), fits, strict=True) if fit]
     later = {digest: paths for (digest, paths), fit in zip(needs.items(), fits, strict=True) if not fit}
+    if not later and all(stock.reserve([witness])):  # a full wave has samples enough to compare
+        now.append(witness)
     stock.bring(now)
     copies = {path for paths in now for path in paths}
     if left := (stock.unread | {path for paths in later.values() for path in paths}) - copies:

@@ -98,6 +98,7 @@ class Release(Document):
     cutters: list[FeatureRecord] = []
     audio: dict[str, Any] = {}  # this and the next are the recipe's
     keep_if: dict[str, Any] = {}
+    keep_media: bool | None = None  # None in a release that does not say
     metadata_types: dict[str, str] = {}  # by column, as Arrow names them
     restores: str | None = None  # the id of the release that a rollback copied
     built: str | None = None  # when a rollback's rows were built; `created` is when it was made

@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -18,6 +19,7 @@ for name in [name for name in os.environ if name.startswith(("PREBAKE_", "AIRFLO
     del os.environ[name]
 os.environ["PYTHONPATH"] = str(ROOT / "tests" / "plugin")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run side by side
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

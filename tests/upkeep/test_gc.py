@@ -298,3 +298,12 @@ def test_compaction_keeps_each_winner_and_a_reader_finds_the_rows_that_moved(tmp
         assert [value[:1] for value in cache.gather(each)["value"].to_pylist()] == [b"1", b"2", b"3"]
     assert (len(cache.segments("rows")), len(cache.segments("rejects"))) == (2, 1)
     assert cache.rejects() == {"bad": Reject("3", "")}
+
+
+def test_a_release_that_cannot_be_read_stays_and_is_named(project):
+    project.add_clips(2)
+    project.run()
+    (damaged := project.latest.resolve()).joinpath("release.json").write_bytes(b"")
+    project.run()
+    result = invoke("gc", f"--workspace={project.workspace}", "--keep=1", "--grace-days=0")
+    assert (f"Left {damaged}" in result.stdout, damaged.exists()) == (True, True)

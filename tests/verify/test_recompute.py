@@ -67,6 +67,14 @@ def test_a_fast_path_that_is_wrong_fails(project, monkeypatch):
     assert "clips/01.wav: peaks has a frame whose norm is over 2% off" in said
 
 
+def test_a_row_on_which_the_feature_now_raises_is_named(project):
+    project.configure(features=[{"kind": "frail"}]).add_clips(1)
+    project.run()
+    said = verify(project.configure(features=[{"kind": "frail", "on": "all"}]), status=65)
+    assert "clips/00.wav" in said
+    assert "raised ZeroDivisionError" in said
+
+
 def test_sources_that_changed_are_said_and_not_counted(baked):
     write_clip(baked.clips / "01.wav", 99, seconds=1)
     (baked.clips / "02.wav").unlink()

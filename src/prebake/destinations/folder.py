@@ -114,6 +114,11 @@ class FolderDestination(Destination):
         own = (release for name, release in found.items() if release.id == name)
         return sorted(own, key=lambda release: release.sequence, reverse=True)
 
+    def unreadable(self) -> list[Path]:
+        """Folders that are named as releases, and are not among `releases`."""
+        named = {folder for folder in self.path.glob("releases/*") if _ID.fullmatch(folder.name)}
+        return sorted(named - {self.folder_of(release.id) for release in self.releases()})
+
     def drop(self, release: Release) -> bool:
         """Delete a release, unless `latest` shows it."""
         folder = self.folder_of(release.id)

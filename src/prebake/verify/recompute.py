@@ -1,6 +1,7 @@
 """Computes a sample of a release's rows again, by each library's plain path, one clip at a time."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from prebake.media.payload import Payload
 from prebake.plan.pins import pin_feature
 from prebake.recipe import Recipe
 from prebake.sources.payload_reader import PayloadReader
+from prebake.stages.faults import Fault, attempt
 from prebake.stages.precompute import require_modules
 from prebake.store.cache import Row
 from prebake.store.cells import cell_of, rows_of
@@ -64,7 +66,9 @@ def recompute(recipe: Recipe, feature: Feature, planned: PlannedFeature, draw: D
     with tuning_off():
         encoder = LoadedFeature(feature, planned.model, recipe.device)
         for sample, given in _inputs(recipe, feature, draw):
-            result = _encode(recipe, encoder, given)
+            result = attempt([sample.id], partial(_encode, recipe, encoder, given))
+            if isinstance(result, Fault):
+                result = Reject(result.reason, f"the feature {result.detail}")
             if isinstance(result, PassingReject):
                 draw.left_out[sample.id] = f"could not be computed here: {result.detail}"
                 continue

@@ -34,6 +34,10 @@ def retire_releases(destination: FolderDestination, recipe: str, sweep: Sweep) -
     if current is None or current.recipe != recipe:
         return set()
     sweep.remove_leftovers([*destination.path.glob(".*"), *destination.path.glob("releases/.*")])
+    sweep.notes += [
+        f"Left {folder}, which has no {RELEASE_FILE} of its own that can be read. Delete it if it is of no use."
+        for folder in destination.unreadable()
+    ]
     # A later one is being published, or its publish died and may be repeated.
     releases = [each for each in destination.releases() if each.recipe == recipe and each.sequence <= current.sequence]
     # A reader that opened a release goes on with it, so its grace starts when the next one arrives.

@@ -34,8 +34,8 @@ def measure(folder, size):
     yield Figure("Peak memory", max(each.peak_gb for each in nights), "GB", at_most=1)
 
     # Pages have checksums, so a run that read one of these would set its file aside, or fail.
-    files = [*folder.glob(".prebake/cache/*/rows-*.parquet"), *folder.glob("out/latest/data/*.parquet")]
-    yield Figure("Feature bytes overwritten with zeros", sum(map(blank_features, files)) / 1e6, "MB", at_least=0.1)
+    files = list(folder.glob(".prebake/cache/*/rows-*.parquet"))  # the release's parts are read, for bit rot
+    yield Figure("Cached bytes overwritten with zeros", sum(map(blank_features, files)) / 1e6, "MB", at_least=0.1)
     result = prebake("run", recipe, "--json", python=("-c", FAIL_ON_MEDIA)).result
     noticed = result["computed"] + result["changed"] + sum(not path.exists() for path in files)
     yield Figure("Signs that a run then read them, or opened media", noticed, at_most=0)

@@ -70,16 +70,8 @@ class Makeup(NamedTuple):
 
 def feature_changes(before: Release, after: Release | Makeup) -> list[str]:
     """A sentence for each feature or cut that is new, gone or different."""
-    earlier, changes = {feature.name: feature for feature in before.features}, []
-    for was, now in zip_longest(
-        *([{"kind": cut.kind, **_settings(cut)} for cut in each.cutters] for each in (before, after))
-    ):
-        if not (was and now):
-            changes.append(
-                f"The cut by {(was or now)['kind']} is {'gone' if was else 'new'}, so its rows get other ids."
-            )
-        elif moved := _moved(was, now):
-            changes.append(f"The cut changed: {moved}.")
+    earlier = {feature.name: feature for feature in before.features}
+    changes = list(_cut_changes(before.cutters, after.cutters))
     if {before.keep_media, after.keep_media} == {True, False}:
         changes.append(f"The rows {'now' if after.keep_media else 'no longer'} hold their media.")
     for feature in after.features:
@@ -89,6 +81,16 @@ def feature_changes(before: Release, after: Release | Makeup) -> list[str]:
             cause = _moved(_settings(old) | before.audio, _settings(feature) | after.audio)
             changes.append(f"Every row has new {feature.name}: {cause or 'the weights or the code changed'}.")
     return changes + [f"The feature {name} is gone." for name in earlier]
+
+
+def _cut_changes(before: list[FeatureRecord], after: list[FeatureRecord]) -> Iterator[str]:
+    for old, new in zip_longest(before, after):
+        if not old:
+            yield f"The cut by {new.kind} is new, so its rows get other ids."
+        elif not new:
+            yield f"The cut by {old.kind} is gone, so its rows get other ids."
+        elif moved := _moved({"kind": old.kind, **_settings(old)}, {"kind": new.kind, **_settings(new)}):
+            yield f"The cut changed: {moved}."
 
 
 def _settings(feature: FeatureRecord) -> dict[str, Any]:

@@ -19,10 +19,14 @@ def freeze_recipe(run: Run, recipe: Recipe) -> None:
     FrozenRecipe(recipe=recipe.model_dump(mode="json", exclude_unset=True)).write(run.recipe_file)
 
 
+def frozen_recipe(run: Run) -> Recipe:
+    return parse_recipe(FrozenRecipe.read(run.recipe_file).recipe, run.recipe_file)
+
+
 def open_run(folder: Path) -> tuple[Run, Recipe]:
     run = Run(folder.resolve())
     run.plan  # noqa: B018 - refuses a folder that download did not finish
-    recipe = parse_recipe(FrozenRecipe.read(run.recipe_file).recipe, run.recipe_file)
+    recipe = frozen_recipe(run)
     pulse.allow_stall(recipe.stall_seconds)
     return run, recipe
 

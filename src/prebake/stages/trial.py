@@ -92,8 +92,7 @@ class Trial:
             raise TransientError(
                 f"{self._encoding.title} {detail} on {task.id} alone, twice, and the run has no other sample to show "
                 "that the feature works. Mend the feature or the sample, or list that under its source's `exclude`."
-                + _FETCH_ONE
-                * bool(self._witnesses()[0])
+                + (_FETCH_ONE if self._has_computed_some() else "")
             )
         self._encoding.keep(task, Reject(reason, f"the feature {detail} on it alone, twice, while others passed"))
         self._encoding.writer.commit()
@@ -120,9 +119,12 @@ class Trial:
             f"{self._encoding.title} failed with {suspect.id}, and then on {listed(failed)} alone"
             f"{', which it has computed before' if is_known_good else ''}: it {failures[-1][1]}. So the feature, its "
             "model or the device is at fault, and not the sample. Mend that, and run again."
-            + _FETCH_ONE
-            * bool(self._witnesses()[0] and not is_known_good)
+            + (_FETCH_ONE if self._has_computed_some() and not is_known_good else "")
         )
+
+    def _has_computed_some(self) -> bool:
+        good, _ = self._witnesses()
+        return bool(good)
 
     def _candidates(self, suspect: Task) -> Iterator[tuple[Task, bool]]:
         """The longest that is no longer comes first: a short clip's passing hides a device that is short of memory."""

@@ -7,14 +7,14 @@ import pyarrow as pa
 from prebake.errors import Reject, TerminalError
 from prebake.plan.known import Known
 from prebake.plan.ledger import ORIGIN
-from prebake.recipe import Recipe, parse_recipe
+from prebake.recipe import Recipe
 from prebake.sources.location import Location
-from prebake.stages.frozen import chain_of
+from prebake.stages.frozen import chain_of, frozen_recipe
 from prebake.stages.tasks import Task
 from prebake.store.cache import Cache
 from prebake.store.digests import Digest
 from prebake.store.lookup import Lookup
-from prebake.store.run import FrozenRecipe, Run
+from prebake.store.run import Run
 from prebake.store.workspace import Workspace
 
 ENOUGH = 2000
@@ -55,8 +55,7 @@ def files_to_vouch(workspace: Workspace, recipe: str) -> list[str]:
     with suppress(TerminalError, FileNotFoundError):
         if last := next((run for run in workspace.runs(recipe) if run.has_plan), None):
             for step in {shard.feature for shard in last.shards if not last.shard_result_file(shard.number).exists()}:
-                frozen = parse_recipe(FrozenRecipe.read(last.recipe_file).recipe, last.recipe_file)
-                good, _ = find_witnesses(last, frozen, step)
+                good, _ = find_witnesses(last, frozen_recipe(last), step)
                 files += Location.loads(good[0].location).files if good and good[0].location else []
     return files
 

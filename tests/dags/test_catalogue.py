@@ -25,7 +25,8 @@ def owners(folder, **texts):
 @pytest.mark.parametrize("typo", [*TYPOS, ("demo", "dmeo"), (DEMO, "")])
 def test_a_typo_never_hands_the_dag_to_a_copy_and_one_in_the_copy_costs_nothing(tmp_path, typo):
     assert "demo" not in owners(tmp_path, demo=DEMO.replace(*typo), demo_copy=DEMO)
-    assert "demo copy.yaml: name: demo.yaml " in "".join(read_catalogue(tmp_path).errors)
+    place, cause = (0, "publishes to the same place") if typo == ("demo", "dmeo") else (-1, "is")
+    assert f"demo copy.yaml: name: demo.yaml {cause}" in read_catalogue(tmp_path).errors[place]
     assert owners(tmp_path, demo=DEMO, demo_copy=DEMO.replace(*typo))["demo"] == "demo"
 
 
